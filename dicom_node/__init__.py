@@ -1,0 +1,1 @@
+"""The DICOM node: reading, receiving, working, sending, console and command line."""

@@ -1,0 +1,1 @@
+"""Frames in, findings out. Start at `engine.pipeline`."""

@@ -1,0 +1,21 @@
+"""The engine's settings. Importing this loads no network and no numerical library but NumPy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.findings import Method
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    model: Path | None = None
+    """A bundle's folder; the shipped bundle when absent."""
+    device: Device = "auto"
+    threads: int | None = None
+    """All the cores this process may use when absent."""
+    method: Method = "profile"
+    min_ds_percent: float = 30.0
+    """A narrowing measured as milder than this is not a lesion."""

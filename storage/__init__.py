@@ -1,0 +1,1 @@
+"""The durable queue, results and deliveries, and the file spool."""
