@@ -1,0 +1,52 @@
+"""Reading plain images, and preparing frames for the networks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from engine.run import Frame
+
+
+def read_image(path: Path) -> Frame:
+    """Read a PNG, JPEG or TIFF file, grey or colour, of 8 or 16 bits."""
+    with Image.open(path) as image:
+        grey = np.asarray(image.convert("F"))
+    return grey / np.float32(max(255, grey.max()))
+
+
+def resize(image: NDArray[np.float32], width: int, height: int) -> NDArray[np.float32]:
+    """Resize without aliasing or a shift of the pixel grid."""
+    shrinks = width * height < image.shape[0] * image.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image, (width, height), interpolation=method), np.float32)
+
+
+def standardise(image: Frame) -> NDArray[np.float32]:
+    """Zero mean and unit spread, so that bit depth and window do not matter to a network."""
+    mean, spread = cv2.meanStdDev(image)
+    return (image - np.float32(mean.item())) / np.float32(spread.item() + 1e-6)
+
+
+@dataclass(frozen=True)
+class Letterbox:
+    """A frame with square pixels, standardised, in the top left of a network's square input."""
+
+    batch: NDArray[np.float32]
+    """1 x 1 x side x side."""
+    size: tuple[int, int]
+    """The width and height that the frame takes up."""
+    scale: NDArray[np.float64]
+    """Input pixels per source pixel, along x and y."""
+
+
+def letterbox(frame: Frame, side_px: int, pixel_aspect: float = 1.0) -> Letterbox:
+    rows, columns = frame.shape
+    zoom = side_px / max(columns, rows * pixel_aspect)
+    width, height = max(1, round(columns * zoom)), max(1, round(rows * pixel_aspect * zoom))
+    batch = np.zeros((1, 1, side_px, side_px), np.float32)
+    batch[0, 0, :height, :width] = standardise(resize(frame, width, height))
+    return Letterbox(batch, (width, height), np.array([width / columns, height / rows]))
