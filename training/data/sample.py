@@ -1,0 +1,69 @@
+"""Labelled frames, whatever layout they were read from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.images import read_image
+from engine.run import Frame
+from training.data.raster import Mask, Shape, coverage, rasterise
+
+Region = tuple[NDArray[np.float64], ...]
+"""One labelled thing: the union of some polygons, each n x 2 of (x, y)."""
+
+
+class DataError(ValueError):
+    """The folder cannot be used; the message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A frame and its labels. A kind of label is None where nobody looked for it."""
+
+    path: Path
+    name: str
+    shape: Shape
+    lesions: tuple[Region, ...] | None = None
+    vessels: tuple[Region, ...] | None = None
+    segments: tuple[int, ...] | None = None
+    """For each of the vessels, its index in `engine.arteries.SEGMENTS`."""
+
+    @property
+    def has_lesions(self) -> bool:
+        return self.lesions is not None
+
+    @property
+    def has_vessels(self) -> bool:
+        return self.vessels is not None
+
+    @property
+    def has_segments(self) -> bool:
+        return self.segments is not None
+
+    def read(self) -> Frame:
+        return read_image(self.path)
+
+    def lesion_masks(self) -> Mask:
+        """Lesions by rows by columns."""
+        masks = [rasterise(region, self.shape) for region in self.lesions or ()]
+        return np.array(masks, bool).reshape(-1, *self.shape)
+
+    def vessel_mask(self) -> NDArray[np.float32]:
+        """The share of each pixel that is vessel."""
+        return coverage((part for region in self.vessels or () for part in region), self.shape)
+
+    def segment_map(self) -> NDArray[np.uint8]:
+        """0, or 1 + the segment's index in `engine.arteries.SEGMENTS`."""
+        labels = np.zeros(self.shape, np.uint8)
+        for region, index in zip(self.vessels or (), self.segments or (), strict=False):
+            labels[rasterise(region, self.shape)] = 1 + index
+        return labels
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    train: tuple[Sample, ...]
+    val: tuple[Sample, ...]

@@ -1,0 +1,36 @@
+"""Finding, from the pixels, frames that occur twice or come from the same run."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+TWIN = 0.95
+"""The likeness of one frame saved twice; on ARCADE, different frames stay below 0.9."""
+SAME_RUN = 0.2
+"""Frames of a run share their background; on ARCADE, unrelated frames stay near 0.1 or below."""
+
+_SIDE = 64
+
+
+def fingerprints(paths: Sequence[Path]) -> NDArray[np.float32]:
+    """One unit vector for each image; the dot product of two is their likeness."""
+    with ThreadPoolExecutor() as pool:
+        return np.array(list(pool.map(_fingerprint, paths)), np.float32).reshape(-1, _SIDE**2)
+
+
+def _fingerprint(path: Path) -> NDArray[np.float32]:
+    with Image.open(path) as image:
+        image.draft("L", (_SIDE, _SIDE))
+        grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))
+    grey = grey * np.float32(255 / max(255, grey.max()))
+    # Collimator edges are alike in unrelated frames, so they are cut out, and detail is clipped
+    # until faint bone counts as much as a vessel.
+    field = cv2.erode((grey > 20).astype(np.uint8), np.ones((9, 9)), borderValue=0)
+    detail = (np.clip(grey - cv2.GaussianBlur(grey, (0, 0), 1.5), -2, 2) * field).ravel()
+    detail -= detail.mean()
+    return detail / (np.linalg.norm(detail) + 1e-6)
