@@ -1,0 +1,1 @@
+"""Metrics, and the scoring of a bundle through the real engine."""
