@@ -1,0 +1,118 @@
+"""Follow one vessel through the lumen mask, outwards from the middle of the lesion.
+
+At each step a fan of smooth paths is laid on the mask and the walk follows the start of the one
+that stays best on a ridge with least bending. Looking a few diameters ahead carries it straight
+over crossings, past side branches and across the faint throat of a tight stenosis.
+
+Everything here is in the mask's own indices, column + i row.
+"""
+
+import cv2
+import numpy as np
+
+from engine.measure import refusal
+from engine.measure.curves import Points, Values
+from engine.run import Frame
+
+STEP_PX = 3.0
+LOOK_AHEAD_STEPS = 9
+LONGEST_GAP_STEPS = 8
+BENDING_COST = 0.35
+LUMEN_LEVEL = 0.3
+
+
+def _fan() -> tuple[Points, Values]:
+    """Paths that leave the origin along +x and bend at one rate after another, with their cost."""
+    first = np.array([-0.6, -0.36, -0.2, -0.09, 0, 0.09, 0.2, 0.36, 0.6])
+    later = np.array([-0.32, -0.17, -0.07, 0, 0.07, 0.17, 0.32])
+    rates = np.stack(np.meshgrid(first, later, later), -1).reshape(-1, 3)
+    turns = np.repeat(rates, [2, 3, LOOK_AHEAD_STEPS - 5], axis=1)
+    paths = np.cumsum(STEP_PX * np.exp(1j * np.cumsum(turns, axis=1)), axis=1)
+    cost = BENDING_COST * (turns**2).sum(axis=1) + 0.06 * np.abs(turns.sum(axis=1))
+    return paths.astype(np.complex64), cost
+
+
+FAN, FAN_COST = _fan()
+NEARNESS = np.linspace(1.4, 0.6, LOOK_AHEAD_STEPS, dtype=np.float32) / LOOK_AHEAD_STEPS
+
+
+def trace(lumen: Frame, low: complex, high: complex, region: Points | None) -> Points:
+    """An ordered path through the box from `low` to `high`, as far as the vessel can be followed."""
+    ridge = _ridge(lumen > LUMEN_LEVEL)
+    middle = (low + high) / 2
+    guide = ridge
+    if region is not None:
+        inside = np.zeros(lumen.shape, np.uint8)
+        corners = np.round(np.stack([region.real, region.imag], 1) * 16).astype(np.int32)
+        cv2.fillPoly(inside, [corners], 1, shift=4)
+        if inside.any():
+            axis = _ridge(inside > 0)
+            guide = ridge * (1 + 0.3 * inside) + 0.4 * axis
+            spine = _indices(axis >= 0.9 * axis.max())
+            middle = spine[np.argmin(np.abs(spine - spine.mean()))]
+    start, heading = _seed(guide, ridge, middle, high - low)
+    present = cv2.dilate(lumen, np.ones((3, 3), np.uint8)) > LUMEN_LEVEL
+    ahead = _walk(guide, present, start, heading, [])
+    behind = _walk(guide, present, start, -heading, ahead[3:])
+    return np.array([*behind[::-1], start, *ahead])
+
+
+def _indices(mask: np.ndarray) -> Points:
+    rows, columns = np.nonzero(mask)
+    return columns + 1j * rows
+
+
+def _ridge(mask: np.ndarray) -> np.ndarray:
+    """About 1 along the middle of every vessel, a little less in thin ones, and 0 outside."""
+    depth = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    depth = np.minimum(depth, 100)
+    deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
+    ridge = cv2.GaussianBlur(depth / np.maximum(deepest, 1), (0, 0), 1.0)
+    return np.sqrt(ridge) * (0.5 + 0.5 * ridge)
+
+
+def _read(image: np.ndarray, points: Points) -> np.ndarray:
+    where = points.astype(np.complex64, copy=False).view(np.float32).reshape(*points.shape, 2)
+    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def _seed(
+    guide: np.ndarray, ridge: np.ndarray, middle: complex, diagonal: complex
+) -> tuple[complex, complex]:
+    """The point and direction of the best stretch of vessel near the middle."""
+    points = _indices(ridge > 0.45)
+    distance = np.abs(points - middle)
+    if not len(points) or distance.min() > max(0.4 * abs(diagonal), 8):
+        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+    near = distance < distance.min() + 6
+    points, distance = points[near], distance[near]
+    headings = np.exp(1j * np.pi * np.arange(16) / 16)
+    lines = headings[:, None] * np.linspace(-12, 12, 9)
+    along = _read(guide, points[:, None] + lines.ravel()).reshape(len(points), *lines.shape)
+    # Where two vessels cross in the middle, a tight box lies along the one that is meant.
+    fits_box = np.abs(headings.real) * diagonal.real + np.abs(headings.imag) * diagonal.imag
+    score = along.mean(axis=2) + 0.5 * fits_box / abs(diagonal) - 0.03 * distance[:, None]
+    point, heading = np.unravel_index(np.argmax(score), score.shape)
+    return complex(points[point]), complex(headings[heading])
+
+
+def _walk(
+    guide: np.ndarray, present: np.ndarray, at: complex, heading: complex, taken: list[complex]
+) -> list[complex]:
+    rows, columns = guide.shape
+    path: list[complex] = []
+    missing = 0
+    while missing <= LONGEST_GAP_STEPS:
+        paths = at + heading * FAN
+        best = paths[np.argmax(_read(guide, paths) @ NEARNESS - FAN_COST)]
+        for point in best[:2].tolist():
+            row, column = round(point.imag), round(point.real)
+            in_view = 0 <= row < rows and 0 <= column < columns
+            if not in_view or any(
+                abs(point - old) < 1.5 * STEP_PX for old in (taken + path)[:-4:2]
+            ):
+                return path[: len(path) - missing]
+            missing = 0 if present[row, column] else missing + 1
+            heading, at = (point - at) / abs(point - at), point
+            path.append(point)
+    return path[: len(path) - missing]
