@@ -1,15 +1,19 @@
-"""Reading labelled frames."""
+"""Reading labelled frames: ARCADE, COCO, YOLO, and image and mask folders."""
 
-from pathlib import Path
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from training.data.arcade import read_arcade
-from training.data.sample import DataError, Dataset, Sample
+if TYPE_CHECKING:
+    from training.data.loading import load
+    from training.data.report import print_report
+    from training.data.sample import DataError, Dataset, Sample
 
-__all__ = ["DataError", "Dataset", "Sample", "load"]
+__all__ = ["DataError", "Dataset", "Sample", "load", "print_report"]
 
 
-def load(folder: Path) -> Dataset:
-    dataset = read_arcade(folder)
-    if not dataset.train and not dataset.val:
-        raise DataError(f"{folder} holds no ARCADE annotations")
-    return dataset
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` can import the command without OpenCV and SciPy."""
+    if name not in __all__:
+        raise AttributeError(name)
+    module = {"load": "loading", "print_report": "report"}.get(name, "sample")
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,14 +1,17 @@
-"""Polygons to pixels, with (0, 0) at the top left corner of the first pixel."""
+"""Polygons to pixels and back, with (0, 0) at the top left corner of the first pixel."""
 
 from collections.abc import Iterable
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from skimage import measure
 
 Mask = NDArray[np.bool_]
 Shape = tuple[int, int]
 """Rows, columns."""
+Polygon = NDArray[np.float64]
+"""n x 2 of (x, y)."""
 
 _SUBSAMPLES = 4
 
@@ -46,3 +49,18 @@ def coverage(polygons: Iterable[ArrayLike], shape: Shape) -> NDArray[np.float32]
     steps = _SUBSAMPLES**2
     counts = cv2.resize(fine.view(np.uint8) * steps, shape[::-1], interpolation=cv2.INTER_AREA)
     return counts.astype(np.float32) / steps
+
+
+def trace(mask: Mask) -> tuple[Polygon, ...]:
+    """One polygon for each connected part of the mask, which `rasterise` turns back exactly."""
+    polygons = []
+    for part in measure.regionprops(measure.label(mask)):
+        rings = measure.find_contours(np.pad(part.image, 1), 0.5, fully_connected="high")
+        # A hole hangs on a bridge that is walked there and back, and so encloses nothing.
+        walk = np.concatenate([np.vstack([ring, rings[0][:1]]) for ring in rings])
+        polygons.append((walk + part.bbox[:2] - 0.5)[:, ::-1])
+    return tuple(polygons)
+
+
+def rectangle(x0: float, y0: float, x1: float, y1: float) -> Polygon:
+    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], float)

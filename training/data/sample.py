@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.images import read_image
 from engine.run import Frame
-from training.data.raster import Mask, Shape, coverage, rasterise
+from training.data.raster import Mask, Polygon, Shape, coverage, rasterise
 
-Region = tuple[NDArray[np.float64], ...]
-"""One labelled thing: the union of some polygons, each n x 2 of (x, y)."""
+Region = tuple[Polygon, ...]
+"""One labelled thing: the union of some polygons."""
+Split = Literal["train", "val", "test"]
 
 
 class DataError(ValueError):
@@ -29,6 +31,8 @@ class Sample:
     vessels: tuple[Region, ...] | None = None
     segments: tuple[int, ...] | None = None
     """For each of the vessels, its index in `engine.arteries.SEGMENTS`."""
+    boxes_only: bool = False
+    """Some lesion was labelled with a box, so its mask is a rectangle and teaches no outline."""
 
     @property
     def has_lesions(self) -> bool:
@@ -63,7 +67,18 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something that whoever made the set should know."""
+
+    topic: str
+    detail: str
+    is_fault: bool = False
+
+
+@dataclass(frozen=True)
 class Dataset:
     name: str
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]
+    test: tuple[Sample, ...] = ()
+    notes: tuple[Note, ...] = ()

@@ -1,7 +1,6 @@
 """Finding, from the pixels, frames that occur twice or come from the same run."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -15,15 +14,22 @@ SAME_RUN = 0.2
 """Frames of a run share their background; on ARCADE, unrelated frames stay near 0.1 or below."""
 
 _SIDE = 64
+_BLOCK = 512
 
 
-def fingerprints(paths: Sequence[Path]) -> NDArray[np.float32]:
-    """One unit vector for each image; the dot product of two is their likeness."""
-    with ThreadPoolExecutor() as pool:
-        return np.array(list(pool.map(_fingerprint, paths)), np.float32).reshape(-1, _SIDE**2)
+def similar_pairs(prints: Sequence[NDArray[np.float32]]) -> dict[tuple[int, int], float]:
+    """The likeness of each pair of indices, the lower first, that reaches `SAME_RUN`."""
+    stack = np.array(prints)
+    pairs = {}
+    for start in range(0, len(stack), _BLOCK):
+        likeness = np.triu(stack[start : start + _BLOCK] @ stack[start:].T, 1)
+        for row, column in np.argwhere(likeness >= SAME_RUN).tolist():
+            pairs[start + row, start + column] = float(likeness[row, column])
+    return pairs
 
 
-def _fingerprint(path: Path) -> NDArray[np.float32]:
+def fingerprint(path: Path) -> NDArray[np.float32]:
+    """A unit vector; the dot product of two is their images' likeness."""
     with Image.open(path) as image:
         image.draft("L", (_SIDE, _SIDE))
         grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))

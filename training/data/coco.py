@@ -1,0 +1,113 @@
+"""COCO instance files, ARCADE's among them (Popov et al., Sci Data 11:20, 2024)."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.arteries import SEGMENTS
+from training.data.raster import Shape, rectangle, trace
+from training.data.reading import Label, Reading, image_shape, seeks_lesions
+from training.data.sample import DataError, Note
+
+ARCADE = "ARCADE"
+
+
+def read_coco(reading: Reading) -> None:
+    for file in reading.files:
+        if file.suffix.lower() != ".json":
+            continue
+        try:
+            coco = json.loads(file.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{file} is not valid JSON: {error}") from error
+        if isinstance(coco, dict) and "images" in coco:
+            try:
+                _read_file(reading, file, coco)
+            except KeyError as error:
+                raise DataError(f"{file} is not COCO: {error} is missing") from error
+            except (TypeError, AttributeError) as error:
+                raise DataError(f"{file} is not COCO: {error}") from error
+
+
+def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
+    names = {str(entry["id"]): str(entry["name"]).strip() for entry in coco["categories"]}
+    kinds = reading.kinds(names, file)
+    images = {str(image["id"]): image for image in coco["images"]}
+    if len(images) < len(coco["images"]):
+        raise DataError(f"{file}: two images share an id, so their labels cannot be told apart")
+    by_image = defaultdict(list)
+    for annotation in coco["annotations"]:
+        by_image[str(annotation["image_id"])].append(annotation)
+    for unknown in sorted(by_image.keys() - images.keys()):
+        reading.fault(file, f"labels refer to image id {unknown}, which is not listed")
+    used = {kinds.get(str(annotation["category_id"])) for annotation in coco["annotations"]}
+    seeks = seeks_lesions(used, kinds.values())
+    task = file.absolute().parent.parent.parent.name
+    arcade = task in ("stenosis", "syntax") and set(SEGMENTS) <= set(names.values())
+    if arcade:
+        reading.name = ARCADE
+
+    paths = {key: image["file_name"].replace("\\", "/") for key, image in images.items()}
+    base = _image_folder(file, list(paths.values()))
+    for key in sorted(images, key=paths.__getitem__):
+        path = base / paths[key]
+        if arcade and not by_image[key]:
+            # Every ARCADE frame has a lesion, so this one has lost its labels.
+            reading.notes.append(
+                Note("Frames without labels, left out", str(reading.relative(path)))
+            )
+            continue
+        with reading.frame(path):
+            shape = _checked_shape(path, images[key])
+            labels = []
+            for annotation in by_image[key]:
+                category = str(annotation["category_id"])
+                if category not in kinds:
+                    raise ValueError(f"category {category} is not listed")
+                if kind := kinds[category]:
+                    labels.append(_label(kind, annotation, shape))
+            reading.add(reading.split_of(file), path, labels, seeks)
+
+
+def _image_folder(file: Path, names: list[str]) -> Path:
+    """COCO does not say what file names are relative to, and every exporter has its own habit."""
+    split = file.stem.split("_")[-1]
+    candidates = [
+        parent / child
+        for parent in (file.parent, file.parent.parent)
+        for child in (f"images/{split}", f"{split}/images", split, "images", "data", "")
+        if (parent / child).is_dir()
+    ]
+    return max(candidates, key=lambda base: sum((base / name).is_file() for name in names[:50]))
+
+
+def _checked_shape(path: Path, image: dict[str, Any]) -> Shape:
+    rows, columns = image_shape(path)
+    width, height = image.get("width") or columns, image.get("height") or rows
+    if (float(width), float(height)) != (columns, rows):
+        raise ValueError(f"labelled at {width} x {height}, but the image is {columns} x {rows}")
+    return rows, columns
+
+
+def _label(kind: str, annotation: dict[str, Any], shape: Shape) -> Label:
+    outline = annotation.get("segmentation")
+    if isinstance(outline, dict):
+        from pycocotools import mask as rle
+
+        if tuple(outline["size"]) != shape:
+            raise ValueError("a run-length mask is not the size of its image")
+        if isinstance(outline["counts"], list):
+            outline = rle.frPyObjects(outline, *shape)
+        return Label(kind, trace(rle.decode(outline) > 0))
+    if outline and outline != [[]]:
+        parts = [np.array(part, float) for part in outline]
+        if any(part.ndim != 1 or part.size % 2 for part in parts):
+            raise ValueError("a segmentation is not a list of [x, y, x, y, ...] lists")
+        return Label(kind, tuple(part.reshape(-1, 2) for part in parts))
+    x, y, width, height = map(float, annotation["bbox"])
+    if width <= 0 or height <= 0:
+        raise ValueError("a box has no width or no height")
+    return Label(kind, (rectangle(x, y, x + width, y + height),), is_box=True)

@@ -1,0 +1,101 @@
+"""Keeping the frames that judge a model out of those that teach it."""
+
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import DisjointSet
+
+from training.data.coco import ARCADE
+from training.data.reading import Reading
+from training.data.sample import Dataset, Note, Sample, Split
+from training.data.twins import TWIN, fingerprint, similar_pairs
+
+_Pairs = dict[tuple[int, int], float]
+
+_VAL_SHARE = 0.2
+
+
+def separate(reading: Reading) -> Dataset:
+    def readable(frame: tuple[Split, Sample]) -> NDArray[np.float32] | None:
+        with reading.frame(frame[1].path):
+            return fingerprint(frame[1].path)
+        return None
+
+    with ThreadPoolExecutor() as pool:
+        prints = list(pool.map(readable, reading.frames))
+    frames = [f for f, found in zip(reading.frames, prints, strict=True) if found is not None]
+    splits, samples = [split for split, _ in frames], [sample for _, sample in frames]
+    pairs = similar_pairs([found for found in prints if found is not None])
+    pairs |= _listed_twins(reading, samples)
+    notes = reading.notes
+    if "train" in splits and "val" not in splits:
+        held = _hold_out(samples, splits, pairs)
+        splits = ["val" if index in held else split for index, split in enumerate(splits)]
+        notes.append(Note("No validation split", f"frames set aside from training: {len(held)}"))
+
+    train = {index: samples[index] for index, split in enumerate(splits) if split == "train"}
+    for pair, likeness in sorted(pairs.items(), key=lambda item: -item[1]):
+        taught, judged = sorted(pair, key=lambda index: splits[index] != "train")
+        if taught not in train or splits[judged] == "train":
+            continue
+        if likeness >= TWIN:
+            topic, drop = "Frames shared between splits, left out of training", True
+        elif reading.name == ARCADE:
+            topic, drop = "Runs shared between splits, left out of training", True
+        else:
+            # The threshold is known only for ARCADE; burnt-in text can make strangers look alike.
+            topic, drop = "Frames that seem to be of one run but lie in two splits, kept", False
+        notes.append(Note(topic, f"{samples[taught].name} and {samples[judged].name}"))
+        if drop:
+            del train[taught]
+    for (first, second), likeness in sorted(pairs.items()):
+        if likeness >= TWIN and first in train and second in train:
+            detail = f"{samples[first].name} and {samples[second].name}"
+            notes.append(Note("Frames that occur twice in training, used once", detail))
+            train[first] = _merge(train[first], train.pop(second))
+
+    val, test = (
+        tuple(sample for sample, split in zip(samples, splits, strict=True) if split == wanted)
+        for wanted in ("val", "test")
+    )
+    return Dataset(reading.name, tuple(train.values()), val, test, tuple(dict.fromkeys(notes)))
+
+
+def _listed_twins(reading: Reading, samples: list[Sample]) -> _Pairs:
+    file = reading.folder / "same_frame.tsv"
+    if not file.is_file():
+        return {}
+    index = {reading.relative(sample.path).as_posix(): i for i, sample in enumerate(samples)}
+    rows = (line.split("\t") for line in file.read_text("utf-8-sig", "replace").splitlines())
+    known = ({index[name] for name in row if name in index} for row in rows)
+    return {(min(pair), max(pair)): 1.0 for pair in known if len(pair) == 2}
+
+
+def _hold_out(samples: list[Sample], splits: list[Split], pairs: _Pairs) -> set[int]:
+    """About a fifth of the training frames: whole runs if they can be told apart."""
+    indices = [index for index, split in enumerate(splits) if split == "train"]
+    wanted = max(1, round(_VAL_SHARE * len(indices)))
+    held: set[int] = set()
+    for least in (0, TWIN):
+        runs = DisjointSet(indices)
+        for (first, second), likeness in pairs.items():
+            if likeness >= least and first in runs and second in runs:
+                runs.merge(first, second)
+        for run in sorted(runs.subsets(), key=lambda r: zlib.crc32(samples[min(r)].name.encode())):
+            if len(held) < wanted and len(held) + len(run) <= len(indices) / 2:
+                held |= run
+        if held:
+            break
+    return held
+
+
+def _merge(sample: Sample, twin: Sample) -> Sample:
+    """Keep the image that the lesions were drawn on, and take the vessels from either."""
+    if twin.has_lesions and not sample.has_lesions:
+        sample, twin = twin, sample
+    if sample.has_vessels or sample.shape != twin.shape:
+        return sample
+    return replace(sample, vessels=twin.vessels, segments=twin.segments)
