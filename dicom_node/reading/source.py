@@ -1,0 +1,107 @@
+"""Opens a file as a run whose frames are decoded when they are asked for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import overload
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from dicom_node.reading import geometry, pictures, shutters
+from dicom_node.reading.content import Plain
+from dicom_node.reading.grey import grey_table
+from dicom_node.reading.header import DicomFile, dicom_start, open_dicom
+from dicom_node.reading.pixels import NativePixels, locate_pixels
+from dicom_node.reading.support import UnreadableError
+from engine.run import Frame, Run
+
+
+@dataclass(frozen=True)
+class Source:
+    run: Run
+    header: Dataset | None = None
+    """Absent for PNG, JPEG and TIFF."""
+    hidden: NDArray[np.bool_] | None = None
+    """The pixels behind shutters."""
+
+
+class LazyFrames(Sequence[Frame]):
+    def __init__(self, count: int, decode: Callable[[int], Frame]) -> None:
+        self._indices = range(count)
+        self._decode = decode
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, index: int) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Frame]: ...
+    def __getitem__(self, index: int | slice) -> Frame | Sequence[Frame]:
+        if isinstance(index, slice):
+            chosen = self._indices[index]
+            return LazyFrames(len(chosen), lambda position: self._decode(chosen[position]))
+        return self._decode(self._indices[index])
+
+
+def is_picture(path: Path) -> bool:
+    """Judged by content, since names mislead. A DICOM preamble may itself be a TIFF header."""
+    opening = Plain(path, 0).read(0, 132)
+    if dicom_start(opening) is not None:
+        return False
+    if opening.startswith(pictures.SIGNATURES):
+        return True
+    raise UnreadableError("not a DICOM, PNG, JPEG or TIFF file" if opening else "the file is empty")
+
+
+def open_source(path: Path) -> Source:
+    """Refuses what is too large or inconsistent without decoding any frame."""
+    return picture_source(path) if is_picture(path) else dicom_source(open_dicom(path))
+
+
+def picture_source(path: Path) -> Source:
+    return Source(Run(LazyFrames(*pictures.picture_frames(path))))
+
+
+def dicom_source(file: DicomFile) -> Source:
+    header = file.header
+    pixels = locate_pixels(file)
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
+        if not header.get(keyword) or not isinstance(header.get(keyword), str):
+            raise UnreadableError(f"the header has no {keyword}")
+    count, (rows, columns, _) = pixels.layout.frame_count, pixels.layout.shape
+    aspect = geometry.pixel_aspect(header)
+    hidden = shutters.hidden_area(header, rows, columns, aspect)
+
+    def probe() -> np.ndarray:
+        step = max(min(rows, columns) // 256, 1)
+        frames = [pixels.stored(index)[::step, ::step] for index in {0, count // 2, count - 1}]
+        return np.stack(frames) % np.int32(1 << 8 * pixels.layout.sample_bytes)
+
+    @cache
+    def table() -> NDArray[np.float32]:
+        verbatim = isinstance(pixels, NativePixels) or pixels.codec == "rle"
+        return grey_table(header, probe, spare_bits_hold_data=verbatim)
+
+    def decode(index: int) -> Frame:
+        stored = pixels.stored(index)
+        if stored.dtype == np.uint8:
+            frame = np.asarray(cv2.LUT(np.ascontiguousarray(stored), table()[:256]), np.float32)
+        else:
+            frame = table().take(stored, mode="wrap")
+        if hidden is not None:
+            shutters.blank(frame, hidden)
+        return frame
+
+    run = Run(
+        LazyFrames(count, decode),
+        frame_ms=geometry.frame_ms(header),
+        r_waves=geometry.r_waves(header, count),
+        calibration=geometry.calibration(header),
+        pixel_aspect=aspect,
+    )
+    return Source(run, header, hidden)

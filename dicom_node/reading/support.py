@@ -1,0 +1,78 @@
+"""What can be read and what is refused. Importing this loads only the standard library."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+MAX_SIDE_PX = 2048
+MAX_FRAMES = 1000
+
+XA = "1.2.840.10008.5.1.4.1.1.12.1"
+ENHANCED_XA = "1.2.840.10008.5.1.4.1.1.12.1.1"
+SECONDARY_CAPTURES = (
+    "1.2.840.10008.5.1.4.1.1.7",
+    "1.2.840.10008.5.1.4.1.1.7.2",
+    "1.2.840.10008.5.1.4.1.1.7.3",
+    "1.2.840.10008.5.1.4.1.1.7.4",
+)
+SOP_CLASSES = (XA, ENHANCED_XA, *SECONDARY_CAPTURES)
+
+Codec = Literal["native", "rle", "jpeg", "jpeg-ls", "jpeg-2000"]
+CODECS: dict[str, Codec] = {
+    "1.2.840.10008.1.2.4.70": "jpeg",
+    "1.2.840.10008.1.2.4.57": "jpeg",
+    "1.2.840.10008.1.2.1": "native",
+    "1.2.840.10008.1.2.4.80": "jpeg-ls",
+    "1.2.840.10008.1.2.4.90": "jpeg-2000",
+    "1.2.840.10008.1.2.4.201": "jpeg-2000",
+    "1.2.840.10008.1.2.4.202": "jpeg-2000",
+    "1.2.840.10008.1.2.5": "rle",
+    "1.2.840.10008.1.2": "native",
+    "1.2.840.10008.1.2.2": "native",
+    "1.2.840.10008.1.2.1.99": "native",
+    "1.2.840.10008.1.2.4.81": "jpeg-ls",
+    "1.2.840.10008.1.2.4.91": "jpeg-2000",
+    "1.2.840.10008.1.2.4.203": "jpeg-2000",
+    "1.2.840.10008.1.2.4.51": "jpeg",
+    "1.2.840.10008.1.2.4.50": "jpeg",
+}
+TRANSFER_SYNTAXES = tuple(CODECS)
+"""Lossless first, so that a sender given the choice never compresses with loss for our sake."""
+
+PRODUCT = "angionode"
+"""The Manufacturer and ManufacturerModelName of every result object."""
+
+
+class UnreadableError(Exception):
+    """A file cannot be analysed. The message says why and holds no patient data."""
+
+
+def is_own_result(header: Dataset) -> bool:
+    return header.get("ManufacturerModelName") == PRODUCT
+
+
+def why_not_angiogram(header: Dataset) -> str | None:
+    sop_class = header.get("SOPClassUID")
+    if sop_class not in SOP_CLASSES:
+        known = getattr(sop_class, "keyword", None)
+        kind = sop_class.name if sop_class and known else "of an unknown SOP class"
+        return f"not an X-ray angiogram: the object is {kind}"
+    if sop_class in SECONDARY_CAPTURES and header.get("Modality") != "XA":
+        return "not an X-ray angiogram: a Secondary Capture whose modality is not XA"
+    return None
+
+
+def check_size(rows: int, columns: int, frame_count: int) -> None:
+    if min(rows, columns, frame_count) < 1:
+        raise UnreadableError("the image has no rows, no columns or no frames")
+    if max(rows, columns) > MAX_SIDE_PX:
+        raise UnreadableError(
+            f"the image is too large: {columns} x {rows} px, and the limit is {MAX_SIDE_PX} a side"
+        )
+    if frame_count > MAX_FRAMES:
+        raise UnreadableError(
+            f"the run is too long: {frame_count} frames, and the limit is {MAX_FRAMES}"
+        )
