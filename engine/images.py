@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from engine.findings import Outline
 from engine.run import Frame
 
 
@@ -50,3 +51,14 @@ def letterbox(frame: Frame, side_px: int, pixel_aspect: float = 1.0) -> Letterbo
     batch = np.zeros((1, 1, side_px, side_px), np.float32)
     batch[0, 0, :height, :width] = standardise(resize(frame, width, height))
     return Letterbox(batch, (width, height), np.array([width / columns, height / rows]))
+
+
+def outline(mask: NDArray[np.uint8]) -> Outline:
+    """The polygon around a mask's largest piece, between the pixels in it and those next to it."""
+    # OpenCV traces through pixel centres. On a finer grid those lie close to the pixels' edges.
+    fine = cv2.resize(mask, None, fx=4, fy=4, interpolation=cv2.INTER_NEAREST)
+    contours = cv2.findContours(fine, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    points = cv2.approxPolyDP(max(contours, key=cv2.contourArea), 3.0, closed=True)
+    if len(points) < 3:
+        points = max(contours, key=cv2.contourArea)
+    return tuple((x, y) for x, y in ((points[:, 0] + 0.5) / 4).tolist())

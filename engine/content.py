@@ -1,0 +1,3 @@
+"""Whether a frame shows a filled coronary artery."""
+
+CONTENTS = ("coronary", "no contrast", "balloon", "ventricle", "other")

@@ -1,0 +1,22 @@
+"""The `angionode-train` command."""
+
+from importlib.util import find_spec
+
+import typer
+
+from training.command import train
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Check data sets, train models from recipes, and evaluate them."""
+    if not all(find_spec(name) for name in ("torch", "onnx", "matplotlib")):
+        typer.echo(
+            "Training needs more packages: in the checkout, pip install '.[train]'", err=True
+        )
+        raise typer.Exit(1)
+
+
+app.command()(train)

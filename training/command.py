@@ -1,0 +1,75 @@
+"""`angionode-train train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+if TYPE_CHECKING:
+    from training.checkpoint import Record
+    from training.trainer import Report
+
+
+def train(
+    recipe: Annotated[Path, typer.Argument(help="A recipe file; see config/recipes.")],
+    data: Annotated[Path, typer.Option(help="The data set's folder.")],
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
+    minutes: Annotated[
+        float | None, typer.Option(min=0.001, help="A time budget, shared equally by the stages.")
+    ] = None,
+    stage: Annotated[list[str] | None, typer.Option(help="Train only this stage.")] = None,
+    override: Annotated[
+        list[str] | None,
+        typer.Option("--set", help="A line of TOML, such as stages.lumen.schedule.steps=100."),
+    ] = None,
+    base: Annotated[
+        Path | None, typer.Option(help="The bundle to build on; the shipped one by default.")
+    ] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+) -> None:
+    """Train a recipe's networks, and write them as a model bundle in OUT/bundle."""
+    import torch
+
+    from engine.bundle import BundleError
+    from engine.runtime import choose_device
+    from training.data import DataError, load
+    from training.recipe import RecipeError, load_recipe
+    from training.stages import Training
+
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    try:
+        plan = load_recipe(recipe, override or [])
+        if unknown := set(stage or []) - set(plan.stages):
+            raise RecipeError(f"{recipe} has no stage {unknown.pop()!r}, only {list(plan.stages)}.")
+        names = [name for name in plan.stages if not stage or name in stage]
+        if minutes:
+            plan = plan.within(minutes / len(names))
+        on = torch.device(choose_device(device))
+        dataset = load(data)
+        training = Training(plan, out, base)
+        for name in names:
+            with Progress(console=console, transient=True) as bar:
+                training.train(name, dataset, on, _reporter(name, bar))
+        if all(training.finished(name) for name, x in plan.stages.items() if x.role):
+            console.print(f"The bundle is in {training.bundle(dataset).folder}")
+    except (BundleError, DataError, RecipeError) as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from error
+
+
+def _reporter(name: str, bar: Progress) -> "Report":
+    row, shown = bar.add_task(name, total=1), 0
+
+    def report(record: "Record", progress: float) -> None:
+        nonlocal shown
+        bar.update(row, completed=progress)
+        if len(record.scores) > shown:
+            shown = len(record.scores)
+            bar.console.print(
+                f"{name}: {progress:4.0%}, step {record.step}, {record.seconds:.0f} s, "
+                f"validation score {record.scores[-1]:.4f}"
+            )
+
+    return report
