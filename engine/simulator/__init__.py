@@ -1,0 +1,23 @@
+"""A seeded X-ray simulator with exact truth: one vessel, a whole frame, or a beating run."""
+
+from engine.simulator.arteries import SHAPES, LesionShape, TrueLesion
+from engine.simulator.cine import SimulatedRun, simulate_run
+from engine.simulator.frames import SimulatedFrame, paint_devices, simulate_frame
+from engine.simulator.scenes import CONTENTS, Content
+from engine.simulator.vessel import SimulatedVessel, VesselRanges, simulate_vessel
+
+__all__ = [
+    "CONTENTS",
+    "SHAPES",
+    "Content",
+    "LesionShape",
+    "SimulatedFrame",
+    "SimulatedRun",
+    "SimulatedVessel",
+    "TrueLesion",
+    "VesselRanges",
+    "paint_devices",
+    "simulate_frame",
+    "simulate_run",
+    "simulate_vessel",
+]
