@@ -22,7 +22,7 @@ def catheter_course(rng: Generator, tip: complex, heading: float) -> Path:
 
 def catheter(rng: Generator, course: Path, *, filled: bool) -> list[Tube]:
     diameter, density = rng.uniform(5, 11), rng.uniform(0.2, 0.8)
-    course = course[np.logical_or.accumulate(paths.inside(course, -15)[::-1])[::-1]]
+    course = course[np.logical_or.accumulate(paths.inside(course, -70)[::-1])[::-1]]
     if len(course) < 4:
         return []
     tubes = [rod(course, diameter, density)]

@@ -90,6 +90,9 @@ class Tree:
             gaps = np.abs(path[:40, None] - parent.healthy.path[near]).min(axis=1)
             joined = int((gaps < parent.healthy.radius_px[at] + radius[0]).sum()) + 1
             from_ostium_px = parent.from_ostium_px + at * STEP_PX
+        else:
+            # Unmixed blood thins the contrast medium at the ostium.
+            opacity *= np.minimum(along / (1.2 * start_px), 1)
         tube = Tube(path, radius, opacity, joined)
         self.arteries.append(Artery(tube, tube, from_ostium_px=from_ostium_px))
         return self.arteries[-1]
