@@ -100,6 +100,8 @@ def _label(kind: str, annotation: dict[str, Any], shape: Shape) -> Label:
         if tuple(outline["size"]) != shape:
             raise ValueError("a run-length mask is not the size of its image")
         if isinstance(outline["counts"], list):
+            if sum(outline["counts"]) != shape[0] * shape[1]:
+                raise ValueError("a mask's run lengths do not add up to its size")
             outline = rle.frPyObjects(outline, *shape)
         return Label(kind, trace(rle.decode(outline) > 0))
     if outline and outline != [[]]:

@@ -1,9 +1,21 @@
 """`angionode-train check`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+@contextmanager
+def refusing(*errors: type[Exception]) -> Iterator[None]:
+    """End the command with the cause, and no traceback, on errors that the user can put right."""
+    try:
+        yield
+    except errors as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2) from error
 
 
 def check(
@@ -15,11 +27,8 @@ def check(
     """Count a set's frames and labels; list broken labels and frames shared between splits."""
     from training.data import DataError, load, print_report
 
-    try:
+    with refusing(DataError):
         dataset = load(data)
-    except DataError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(2) from error
     print_report(dataset, None if everything else 10)
     if any(note.is_fault for note in dataset.notes):
         raise typer.Exit(1)

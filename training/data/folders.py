@@ -33,9 +33,11 @@ def read_folders(reading: Reading) -> None:
             if name.lower() in ("masks", "labels") or kind_of(name):
                 _enter(masks[name], key, path)
                 break
+    if not images:
+        return
     traced: dict[str, dict[_Key, tuple[Polygon, ...]]] = {name: {} for name in masks}
     extents = defaultdict(list)
-    for name, files in masks.items() if images else ():
+    for name, files in masks.items():
         for key, path in files.items():
             with reading.frame(path):
                 if key not in images:
@@ -44,8 +46,8 @@ def read_folders(reading: Reading) -> None:
                 traced[name][key] = parts = _outlines(path, shape)
                 if parts:
                     extents[name].append(max(np.ptp(p, axis=0).max() for p in parts) / max(shape))
-    kinds = {name: kind_of(name) or _guess(reading, name, extents[name]) for name in extents}
-    for key, path in images.items() if kinds else ():
+    kinds = {name: kind_of(name) or _guess(reading, name, extents[name]) for name in masks}
+    for key, path in images.items():
         drawn = [name for name in kinds if key in masks[name]]
         if any(key not in traced[name] for name in drawn):
             continue
@@ -68,7 +70,7 @@ def _outlines(path: Path, shape: Shape) -> tuple[Polygon, ...]:
             values = np.asarray(image, float)
             values = values[..., :-1].max(axis=2) * values[..., -1]
         else:
-            values = np.atleast_3d(image).max(axis=2)
+            values = np.atleast_3d(np.asarray(image)).max(axis=2)
         # JPEG scatters faint values around every edge; elsewhere 1, 2, 3 may number the lesions.
         mask = values > (values.max() / 2 if image.format == "JPEG" else 0)
     if mask.mean() > 0.5:
@@ -77,7 +79,7 @@ def _outlines(path: Path, shape: Shape) -> tuple[Polygon, ...]:
 
 
 def _guess(reading: Reading, name: str, extents: list[float]) -> str:
-    extent = np.median(extents)
+    extent = np.median(extents or [0])
     if _LONGEST_LESION < extent < _SHORTEST_TREE:
         raise DataError(f"cannot tell what {name}/ marks; rename it to lesions/ or vessels/")
     kind = LESION if extent <= _LONGEST_LESION else VESSEL

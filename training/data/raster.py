@@ -48,7 +48,7 @@ def coverage(polygons: Iterable[ArrayLike], shape: Shape) -> NDArray[np.float32]
     )
     steps = _SUBSAMPLES**2
     counts = cv2.resize(fine.view(np.uint8) * steps, shape[::-1], interpolation=cv2.INTER_AREA)
-    return counts.astype(np.float32) / steps
+    return np.divide(counts, steps, dtype=np.float32)
 
 
 def trace(mask: Mask) -> tuple[Polygon, ...]:

@@ -5,6 +5,7 @@ NaN, because there is nothing to measure to.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -29,12 +30,11 @@ def pixel_f1(predicted: Mask, true: Mask) -> float:
 
 
 def overlaps(predicted: Mask, true: Mask) -> dict[str, float]:
-    both = np.count_nonzero(predicted & true)
-    found, wanted = np.count_nonzero(predicted), np.count_nonzero(true)
+    both, found, wanted = (int(np.count_nonzero(x)) for x in (predicted & true, predicted, true))
     either = found + wanted - both
     return rates(both, found, both, wanted) | {
-        "iou": float(both / either) if either else 1.0,
-        "accuracy": float(1 - (either - both) / true.size),
+        "iou": both / either if either else 1.0,
+        "accuracy": 1 - (either - both) / true.size,
     }
 
 
@@ -60,3 +60,14 @@ def distances(predicted: Mask, true: Mask) -> dict[str, float]:
 def mask_metrics(predicted: Mask, true: Mask) -> dict[str, float]:
     shape = {"cl_dice": cl_dice(predicted, true)} | distances(predicted, true)
     return overlaps(predicted, true) | shape
+
+
+def polygon_f1(predicted: Sequence[Mask], true: Sequence[Mask]) -> float:
+    """The ARCADE challenge's score for one frame, which is not pixel F1.
+
+    Each predicted polygon scores its best F1 with any true one. Zeros make up the number where
+    there are fewer predictions than true polygons, and the frame scores the mean.
+    """
+    best = [max((pixel_f1(ours, theirs) for theirs in true), default=0.0) for ours in predicted]
+    count = max(len(predicted), len(true))
+    return sum(best) / count if count else 1.0
