@@ -34,7 +34,7 @@ def train(
 
     from engine.bundle import BundleError
     from engine.runtime import choose_device
-    from training.data import DataError, load
+    from training.data import DataError, load, print_report
     from training.recipe import RecipeError, load_recipe
     from training.stages import Training
 
@@ -48,6 +48,7 @@ def train(
             plan = plan.within(minutes / len(names))
         on = torch.device(choose_device(device))
         dataset = load(data)
+        print_report(dataset)
         training = Training(plan, out, base)
         for name in names:
             with Progress(console=console, transient=True) as bar:

@@ -1,0 +1,124 @@
+"""The survey network: lesions, labelled vessels, their segments, and what a frame shows."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from engine.bundle import Strict, Thresholds
+from engine.images import letterbox
+from engine.proposers import propose
+from training.augment.geometry import affine_grid, bent, chance, uniform, warp
+from training.augment.grey import collimate, standardise, vary_exposure
+from training.corpus import GREY, SEGMENT, SIDE_PX
+from training.data.raster import rasterise
+from training.evaluation.masks import pixel_f1
+from training.recipe import RecipeError
+from training.tasks import Context, Validation, as_engine_network
+from training.tasks.survey_frames import survey_frames
+
+_MASK_THRESHOLDS = (0.3, 0.4, 0.5)
+_SCORE_THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+_MIN_AREA_PX = 80
+
+
+class Settings(Strict):
+    window_px: int = Field(SIDE_PX, ge=64, le=SIDE_PX, multiple_of=32)
+    """Smaller than the frame, it gives crops near the labels: quicker, with less context."""
+    simulated: int = Field(3000, ge=8, lt=1_000_000)
+    shares: tuple[float, float, float] = (0.6, 0.28, 0.12)
+    """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
+    teachers: list[str] = []
+    """Earlier stages whose mean prediction fills in the labels that a frame lacks."""
+    teacher_share: float = Field(0.3, ge=0, le=1)
+    """How much of that prediction is also mixed into real lesion labels."""
+
+
+class SurveyTask:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._settings = settings = Settings.model_validate(context.stage.settings)
+        if context.stage.network.input_px != SIDE_PX:
+            raise RecipeError(f"A survey network's input_px must be {SIDE_PX}.")
+        self._val = [
+            (letterbox(x.read(), SIDE_PX), x.lesion_masks().any(0))
+            for x in context.dataset.val
+            if x.has_lesions
+        ]
+        if not self._val:
+            raise RecipeError("Training the survey needs validation frames with lesion labels.")
+        self._frames = survey_frames(
+            context, settings.simulated, settings.shares, settings.teachers, settings.teacher_share
+        )
+
+    def loss(self, network: nn.Module, progress: float) -> Tensor:
+        frames, window_px = self._frames, self._settings.window_px
+        index = torch.multinomial(frames.share, self._context.stage.schedule.batch, True)
+        planes = frames.planes[index].float()
+        grid = self._grid(index)
+        grey = warp(planes[:, GREY, None], grid, padding="border") / 255
+        targets = warp(planes[:, GREY + 1 : SEGMENT], grid) / 255
+        segments = warp(planes[:, SEGMENT, None], grid[:, 4::8, 4::8], "nearest")[:, 0].long()
+
+        devices = frames.devices[torch.randint_like(index, len(frames.devices))] / 255
+        devices = devices[..., :window_px, :window_px]
+        grey = torch.where(chance(grey, 0.15), grey * devices, grey)
+        grey, clear = collimate(torch.where(chance(grey, 0.85), vary_exposure(grey), grey), 0.2)
+        targets = F.avg_pool2d(targets * clear, 2)
+        masks, segment_logits, content = network(standardise(grey))
+
+        known = frames.known[index]
+        mask_losses = _mask_losses(masks, targets, known[:, :2])
+        # Nearly all cells are background, which naming a lesion never asks about.
+        cell_weight = known[:, 2, None, None] * torch.where(segments > 0, 1, 0.03)
+        by_cell = F.cross_entropy(segment_logits, segments, reduction="none")
+        segment_loss = (by_cell * cell_weight).sum() / (cell_weight.sum() + 1)
+        content_loss = F.cross_entropy(content, frames.content[index], label_smoothing=0.02)
+        return mask_losses[0] + 0.4 * mask_losses[1] + 0.25 * segment_loss + 0.3 * content_loss
+
+    def _grid(self, index: Tensor) -> Tensor:
+        window_px = self._settings.window_px
+        part = window_px / SIDE_PX
+        middle = self._frames.middle[index]
+        zoom = uniform(middle, -0.35, 0.25).exp() * (1 + 0.05 * torch.randn_like(middle))
+        span = part * zoom
+        centre = middle * (1 - span).clamp(min=0) + 0.1 * torch.randn_like(middle)
+        angle = uniform(index, -1, 1) * torch.where(chance(index, 0.12), math.pi, 0.45)
+        return bent(affine_grid(centre, span, angle, chance(index, 0.5), window_px), 0.04 * part)
+
+    def validate(self, network: nn.Module) -> Validation:
+        """Pixel F1, mean over frames, at the thresholds that give the most."""
+        run = as_engine_network(network, self._context.device)
+        choices = list(itertools.product(_MASK_THRESHOLDS, _SCORE_THRESHOLDS))
+        totals = dict.fromkeys(choices, 0.0)
+        for view, truth in self._val:
+            outputs = run(view.batch)
+            for mask in _MASK_THRESHOLDS:
+                least = Thresholds(
+                    mask=mask, score=min(_SCORE_THRESHOLDS), min_area_px=_MIN_AREA_PX
+                )
+                lesions = propose("dense", outputs, least, view)
+                by_count: dict[int, float] = {}
+                for score in _SCORE_THRESHOLDS:
+                    regions = [np.array(x.region) for x in lesions if x.score >= score]
+                    if len(regions) not in by_count:
+                        by_count[len(regions)] = pixel_f1(rasterise(regions, truth.shape), truth)
+                    totals[mask, score] += by_count[len(regions)] / len(self._val)
+        mask, score = max(choices, key=totals.__getitem__)
+        best = Thresholds(mask=mask, score=score, min_area_px=_MIN_AREA_PX)
+        return Validation(totals[mask, score], best)
+
+
+def _mask_losses(logits: Tensor, targets: Tensor, known: Tensor) -> Tensor:
+    """For each channel: cross-entropy, and Dice frame by frame, as the score is."""
+    entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((2, 3))
+    predicted = logits.sigmoid()
+    # This form of Dice is least at the target also when the target is a teacher's soft map.
+    dice = (predicted - targets).square().sum((2, 3)) / (
+        (predicted.square() + targets.square()).sum((2, 3)) + 30
+    )
+    return ((10 * entropy + dice) * known).sum(0) / (known.sum(0) + 1e-3)

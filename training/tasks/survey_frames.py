@@ -1,0 +1,125 @@
+"""The frames that the survey learns from, with teachers' predictions where labels lack."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from engine.simulator import CONTENTS, Content
+from training import corpus
+from training.augment.geometry import affine_grid, warp
+from training.augment.grey import standardise
+from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes
+from training.recipe import RecipeError
+from training.tasks import Context
+from training.trainer import MixedPrecision
+
+_SIMULATED: list[Content | None] = [*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None]
+_VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
+"""The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
+
+
+@dataclass(frozen=True)
+class SurveyFrames:
+    planes: Tensor
+    known: Tensor
+    """Frames x 3: the weight of each frame's lesion, vessel and segment plane."""
+    content: Tensor
+    share: Tensor
+    """How likely each frame is to be drawn."""
+    middle: Tensor
+    """The middle of each frame's labels, from -1 to 1."""
+    devices: Tensor
+
+
+def survey_frames(
+    context: Context,
+    simulated: int,
+    shares: tuple[float, float, float],
+    teachers: list[str],
+    teacher_share: float,
+) -> SurveyFrames:
+    samples, folder, device = context.dataset.train, context.folder, context.device
+    if any(sample.boxes_only for sample in samples):
+        raise RecipeError(
+            "The survey learns outlines; for lesions marked by boxes use odyssei.toml."
+        )
+    if not any(sample.has_lesions for sample in samples):
+        raise RecipeError("Training the survey needs training frames with lesion labels.")
+
+    def on_device(planes: Planes) -> Tensor:
+        return torch.from_numpy(planes).to(device)
+
+    real = on_device(corpus.stack(folder / "real.npy", corpus.real_planes, samples))
+    labelled = torch.tensor([[x.has_lesions, x.has_vessels, x.has_segments] for x in samples])
+    known = labelled.float()
+    if teachers:
+        path = folder / f"taught-by-{'-'.join(teachers)}.npy"
+        taught = corpus.cached(path, lambda: _teach([context.trained(x) for x in teachers], real))
+        _fill_in(real, on_device(taught), labelled, teacher_share)
+        # A teacher that never saw a kind of label has nothing to say about it.
+        known = torch.where(labelled, 1, 0.7 * labelled.any(0))
+
+    items = corpus.simulations(_SIMULATED, simulated, samples)
+    drawn = on_device(corpus.stack(folder / "simulated.npy", corpus.simulated_planes, items))
+    content = torch.tensor([CONTENTS.index(kind or "coronary") for _, kind, _ in items])
+    # The simulator labels every branch and ARCADE does not, so only its empty frames teach vessels.
+    drawn[:, VESSEL] = 0
+    drawn_known = torch.tensor(
+        [[0.5 * bool(kind), 0.5 * (kind not in ("coronary", None)), 0] for _, kind, _ in items]
+    )
+    planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1))])
+    group = torch.cat([torch.where(labelled[:, 0], 0, 1), torch.full((simulated,), 2)])
+    seeds = range(max(1, simulated // 10))
+    return SurveyFrames(
+        planes=planes,
+        known=torch.cat([known, drawn_known]).to(device),
+        content=torch.cat([torch.zeros(len(samples), dtype=torch.long), content]).to(device),
+        share=(torch.tensor(shares) / group.bincount())[group].to(device),
+        middle=_middles(planes),
+        devices=on_device(corpus.stack(folder / "devices.npy", corpus.device_planes, seeds)),
+    )
+
+
+def _middles(planes: Tensor) -> Tensor:
+    marks = planes[:, LESION, ::8, ::8] + 0.01 * planes[:, VESSEL, ::8, ::8] + 1e-4
+    places = torch.linspace(-1, 1, SIDE_PX // 8, device=planes.device)
+    return (
+        torch.stack([marks.sum(1) @ places, marks.sum(2) @ places], 1) / marks.sum((1, 2))[:, None]
+    )
+
+
+@torch.no_grad()
+def _teach(teachers: list[nn.Module], real: Tensor) -> Planes:
+    """The teachers' lesion, vessel and segment planes for every real frame."""
+    runners = [MixedPrecision(teacher.to(real.device)) for teacher in teachers]
+    taught = []
+    for grey in real[:, GREY, None].split(32 if real.is_cuda else 2):
+        each = torch.ones(len(grey), device=real.device)
+        origin = torch.zeros(len(grey), 2, device=real.device)
+        total = torch.zeros(1, device=real.device)
+        for zoom, angle, flip in _VIEWS:
+            flips = each.bool() & flip
+            there = affine_grid(origin, origin + zoom, angle * each, flips, SIDE_PX)
+            turn = angle if flip else -angle
+            back = affine_grid(origin, origin + 1 / zoom, turn * each, flips, SIDE_PX // 2)
+            view = standardise(warp(grey / 255, there, padding="border"))
+            for masks, segments, _ in (runner(view) for runner in runners):
+                names = F.interpolate(segments.softmax(1), SIDE_PX // 2, mode="bilinear")
+                seen = torch.ones_like(masks[:, :1])
+                total = total + warp(torch.cat([seen, masks.sigmoid(), names], 1), back)
+        masks = F.interpolate(total[:, 1:3] / total[:, :1], SIDE_PX, mode="bilinear")
+        names = F.interpolate(total[:, 3:].argmax(1, keepdim=True).float(), SIDE_PX)
+        taught.append(torch.cat([(255 * masks).round(), names], 1).byte().cpu().numpy())
+    return np.concatenate(taught)
+
+
+def _fill_in(real: Tensor, taught: Tensor, labelled: Tensor, teacher_share: float) -> None:
+    for planes, guesses, kinds in zip(real, taught, labelled.tolist(), strict=True):
+        for plane, guess, has_label in zip((LESION, VESSEL, SEGMENT), guesses, kinds, strict=True):
+            if not has_label:
+                planes[plane] = guess
+            elif plane == LESION:
+                planes[plane] = torch.lerp(planes[plane].float(), guess.float(), teacher_share)
