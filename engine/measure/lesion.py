@@ -3,12 +3,14 @@
 import numpy as np
 
 from engine.findings import Box, DiameterCurve, Measurement, Method, Outline
-from engine.measure import refusal
-from engine.measure.curves import Points, Values, ramp, run_around, smooth
+from engine.measure.checks import reason_to_refuse
+from engine.measure.curves import Points, ramp
+from engine.measure.narrowing import Narrowing, find_narrowing
 from engine.measure.profile import fit_profiles
 from engine.measure.reference import reference_line
-from engine.measure.sections import PER_CALIBRE, Sections
-from engine.measure.skeleton import narrowest_and_widest, skeleton_diameters
+from engine.measure.refusal import Unmeasurable
+from engine.measure.sections import Sections
+from engine.measure.skeleton import by_skeleton
 from engine.measure.vessel import HEALTHY_CALIBRES, SegmentLumen, Vessel, find_vessel
 from engine.run import Frame
 
@@ -28,51 +30,32 @@ def measure(
     Unmeasurable with the reason where a number could not be trusted.
     """
     vessel = find_vessel(frame, box, region, segment_lumen, pixel_aspect)
-    sections = vessel.sections
-    if method == "skeleton":
-        offset, diameter = sections.offset_px, skeleton_diameters(vessel.lumen, sections)
-        throat, widest = narrowest_and_widest(diameter, vessel.in_box)
-        reference = np.full(len(diameter), widest)
-    else:
-        offset, diameter, reference, throat = _by_profile(vessel)
-    return _measurement(method, sections, offset, diameter, reference, throat, pixel_aspect)
+    narrowing = by_skeleton(vessel) if method == "skeleton" else _by_profile(vessel)
+    return _measurement(method, vessel.sections, narrowing, pixel_aspect)
 
 
-def _by_profile(vessel: Vessel) -> tuple[Values, Values, Values, int]:
+def _by_profile(vessel: Vessel) -> Narrowing:
     sections = vessel.sections
     relevant = sections.clear * ramp(vessel.beyond, HEALTHY_CALIBRES, HEALTHY_CALIBRES - 1.5)
     _, healthy = reference_line(sections.width_px, relevant)
     fit = fit_profiles(vessel.source, sections, healthy)
-    weights = (sections.clear + 0.05) / np.maximum(fit.misfit, 1) ** 2
-    diameter = np.maximum(smooth(fit.diameter_px, 0.3 * PER_CALIBRE, weights, degree=2), 0)
-    reference, healthy = reference_line(diameter, relevant)
-    throat = int(np.argmin(np.where(vessel.in_box, diameter, np.inf)))
-    if diameter[throat] < 0.07 * reference[throat]:
-        raise refusal.Unmeasurable(refusal.GAP)
-    if fit.contrast_to_noise < 2:
-        raise refusal.Unmeasurable(refusal.TOO_NOISY)
-    reference = np.maximum(reference, diameter[throat])
-    return smooth(fit.offset_px, 0.2 * PER_CALIBRE, weights), diameter, reference, throat
+    narrowing = find_narrowing(fit, sections.clear, relevant, vessel.in_lesion)
+    if reason := reason_to_refuse(vessel, fit, narrowing):
+        raise Unmeasurable(reason)
+    return narrowing
 
 
 def _measurement(
-    method: Method,
-    sections: Sections,
-    offset: Values,
-    diameter: Values,
-    reference: Values,
-    throat: int,
-    pixel_aspect: float,
+    method: Method, sections: Sections, narrowing: Narrowing, pixel_aspect: float
 ) -> Measurement:
     def in_source(points: Points) -> Outline:
         return tuple(zip(points.real.tolist(), (points.imag / pixel_aspect).tolist(), strict=True))
 
-    centre = sections.centre + offset * sections.normal
+    diameter, reference, throat = narrowing.diameter, narrowing.reference, narrowing.throat
+    centre = sections.centre + narrowing.offset * sections.normal
     left, right = (centre + side * diameter / 2 * sections.normal for side in (-1, 1))
     position = np.arange(len(centre)) * sections.step_px
-    loss = 1 - diameter / reference
-    narrowed = run_around(loss > 0.1 * loss[throat], throat)
-    start, end = position[narrowed][[0, -1]].tolist()
+    start, end = position[narrowing.stretch(0.1)][[0, -1]].tolist()
     one_wall, other_wall = in_source(np.array([left[throat], right[throat]]))
     return Measurement(
         method=method,

@@ -1,9 +1,11 @@
 """Sub-pixel borders, from fitting a tube's shadow to the grey values of every section at once.
 
 A section's log brightness is a sloping background less density times the blurred path length
-through a round tube. Blur, edge enhancement and the expected density come from the healthy
-sections. Where a lumen is wide enough to show its edges they decide its diameter; where it is
-narrower than the blur, the depth of its shadow does.
+through a round tube. The imaging's blur, edge enhancement and grey scale, and the density to
+expect, are learned from the healthy sections. Where a lumen is wide enough to show its edges they
+decide its diameter; where it is narrower than the blur, the depth of its shadow does.
+
+Lengths are in calibres unless their names say otherwise.
 """
 
 from dataclasses import dataclass
@@ -17,17 +19,28 @@ from engine.measure.patch import Patch, rescale
 from engine.measure.sections import ACROSS, PER_CALIBRE, Sections
 from engine.measure.shadow import shadow
 
-# Lengths here are in calibres.
-ROUNDS = 6
+ROUNDS = 4
 BACKGROUND = 0.45
 """How much of the background beside each border takes part."""
-DENSITY_SPREAD = 0.06
-"""How far the log density of a lesion is expected to stray from that of the healthy ends."""
+SHARED_NOISE = 3.0
+"""Neighbouring samples share their noise: this many count as one."""
+
+ALONG_BLUR = 0.7
+"""In sections: each is averaged with its neighbours before the fit."""
+
+# Priors, as standard deviations.
 MASK_SPREAD = 0.06
-"""How far a border is expected to lie from the mask's."""
+"""Of the borders around the mask's."""
+DENSITY_SPREAD = 0.12
+"""Of a lesion's log density around that of the healthy ends."""
+IMAGING_SPREAD = np.array([0.5, 0.2, 0.3])
+"""Of the log blur, the edge enhancement and the bend of the grey scale."""
+
 HALO_WIDTH = 0.25
-"""The blur of the halo that edge enhancement leaves beside a vessel."""
-HALO_SPREAD = 0.05
+"""Edge enhancement adds the difference between the image and a blur of about this width."""
+_HALO = np.exp(-0.5 * ((ACROSS[:, None] - ACROSS) / HALO_WIDTH) ** 2)
+UNSHARP = (np.eye(len(ACROSS)) - _HALO / _HALO.sum(axis=1).max()).astype(np.float32)
+
 LARGEST_STEP = np.array([0.08, 0.4, 0.4, np.inf, np.inf])
 
 
@@ -36,91 +49,114 @@ class Fit:
     offset_px: Values
     diameter_px: Values
     error_px: Values
-    """The standard error of each diameter, by the grey values alone."""
+    """The standard error of each diameter."""
     misfit: Values
     """Each section's residual over the usual one."""
     density: Values
     """Over the density expected from the healthy ends."""
-    blur_px: float
+    blur_along: float
+    """How far the diameters are blurred along the vessel, in sections."""
     contrast_to_noise: float
 
 
+@dataclass
+class _Model:
+    offset: Values
+    radius: Values
+    density: Values
+    background: Values
+    """Sections by level and slope."""
+    blur: float
+    halo: float = 0.0
+    bend: float = 0.0
+
+    def terms(self, depth: Values) -> Values:
+        """Nine by sections by samples: the derivatives by each parameter, then the residual.
+
+        The first five parameters are a section's own, and the next three are shared by all.
+        """
+        across = ACROSS.astype(np.float32)
+        distance = across - self.offset.astype(np.float32)[:, None]
+        tube = shadow(distance, self.radius, self.density, self.blur)
+        terms = np.empty((9, *depth.shape), np.float32)
+        terms[7] = tube[0] ** 2
+        # The detector blurs brightness, not its logarithm, which eats into a dark vessel's edges.
+        value = tube[0] + self.bend * terms[7] - (0.6 - self.bend) * (self.blur * tube[1]) ** 2
+        terms[6] = value @ UNSHARP
+        tube *= 1 + 2 * self.bend * tube[0]
+        tube += (tube.reshape(-1, len(across)) @ (self.halo * UNSHARP)).reshape(tube.shape)
+        terms[0], terms[1], terms[2], terms[5] = -tube[1], tube[2], tube[0], tube[3]
+        terms[3], terms[4] = 1, across
+        level, slope = self.background.T.astype(np.float32)[..., None]
+        terms[8] = depth - value - self.halo * terms[6] - level - slope * across
+        return terms
+
+    def move(self, own: Values, shared: Values) -> None:
+        own = np.minimum(np.maximum(own, -LARGEST_STEP), LARGEST_STEP)
+        self.offset = self.offset + own[:, 0]
+        self.radius = np.minimum(np.maximum(self.radius * np.exp(own[:, 1]), 0.01), 1.3)
+        self.density = self.density * np.exp(own[:, 2])
+        self.background = self.background + own[:, 3:]
+        self.blur = min(max(self.blur * float(np.exp(shared[0])), 0.03), 0.5)
+        self.halo += float(shared[1])
+        self.bend += float(shared[2])
+
+
 def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
-    """`healthy` weighs the sections from which the imaging's properties are learned."""
+    """Gauss-Newton from the mask's borders; `healthy` weighs the sections to learn from."""
     calibre = sections.calibre_px
-    across = ACROSS.astype(np.float32)
     mask_offset = sections.offset_px / calibre
     mask_radius = np.maximum(sections.width_px / calibre / 2, 0.04)
-    outside = np.abs(across - mask_offset[:, None]) - mask_radius[:, None]
+    outside = np.abs(ACROSS - mask_offset[:, None]) - mask_radius[:, None]
     depth, usable = _profiles(source, sections)
     window = (usable * ramp(outside, 1.3 * BACKGROUND, 0.7 * BACKGROUND)).astype(np.float32) + 1e-4
 
-    count = len(depth)
-    offset, radius = mask_offset.copy(), mask_radius.copy()
-    blur, halo = max(0.09, 0.8 / calibre), 0.0
-    # Columns: the five parameters of each section, the two that all share, and the residual.
-    terms = np.empty((count, 8, len(across)), np.float32)
-    terms[:, 3], terms[:, 4] = 1, across
-    density, background = _first_guess(depth, window, offset, radius, blur)
-    usual = quantile(density, 0.5, healthy)
-    if usual <= 1e-3:
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
-    density = np.clip(density, usual / 2, usual * 2)
+    first_blur = max(0.07, 0.9 / calibre)
+    model, usual = _first_guess(depth, window, mask_offset, mask_radius, first_blur, healthy)
+    stiffness, pull = np.zeros((2, len(depth), 5))
+    stiffness[:] = MASK_SPREAD**-2, 0, 0, 1e-3, (0.15 * usual) ** -2
+    stiffness[:, 2] = (DENSITY_SPREAD + 0.2 * healthy) ** -2
     weights, diagonal = window, np.arange(5)
     for index in range(ROUNDS):
-        distance = across - offset.astype(np.float32)[:, None]
-        sharp = shadow(distance, radius, blur)
-        lift = sharp - shadow(distance, radius, np.hypot(blur, HALO_WIDTH))
-        tube = (sharp + np.float32(halo) * lift) * density.astype(np.float32)[:, None, None]
-        residual = depth - tube[..., 0] - background[:, :1] - background[:, 1:] * across
-        terms[:, 0], terms[:, 1], terms[:, 2] = -tube[..., 1], tube[..., 2], tube[..., 0]
-        terms[:, 5], terms[:, 6] = tube[..., 3], lift[..., 0] * density[:, None]
-        terms[:, 7] = residual
-        squared = residual**2
+        terms = model.terms(depth)
+        squared = terms[8] ** 2
         variance = (window * squared).sum(axis=1) / window.sum(axis=1)
         noise = max(quantile(variance, 0.5, healthy), (0.01 * usual) ** 2)
         if index:
             weights = window / (1 + squared / np.float32(9 * noise))
-        # Neighbouring samples share their noise, so each counts for a part of one.
-        normal = ((terms * weights[:, None]) @ terms.transpose(0, 2, 1)).astype(float) / (3 * noise)
+        normal = (terms[:8] * weights).transpose(1, 0, 2) @ terms.transpose(1, 2, 0)
+        normal = normal.astype(float) / (SHARED_NOISE * noise)
 
         trust = healthy / np.maximum(variance / noise, 1)
-        expected = smooth(np.log(density), 2.5 * PER_CALIBRE, trust + 1e-3)
-        stiffness, pull = np.zeros((2, count, 5))
-        stiffness[:, 0], pull[:, 0] = MASK_SPREAD**-2, mask_offset - offset
-        stiffness[:, 1] = (radius / MASK_SPREAD) ** 2 + 0.1
-        pull[:, 1] = (mask_radius - radius) / np.maximum(radius, mask_radius)
-        stiffness[:, 2] = (DENSITY_SPREAD + 0.2 * healthy) ** -2
-        pull[:, 2] = expected - np.log(density)
-        stiffness[:, 3] = 1e-3
-        stiffness[:, 4], pull[:, 4] = (0.15 * usual) ** -2, -background[:, 1]
+        expected = smooth(np.log(model.density), 2.5 * PER_CALIBRE, trust + 1e-3)
+        stiffness[:, 1] = (model.radius / MASK_SPREAD) ** 2 + 0.1
+        pull[:, 0] = mask_offset - model.offset
+        pull[:, 1] = (mask_radius - model.radius) / np.maximum(model.radius, mask_radius)
+        pull[:, 2] = expected - np.log(model.density)
+        pull[:, 4] = -model.background[:, 1]
         normal[:, diagonal, diagonal] += stiffness
-        normal[:, :5, 7] += stiffness * pull
+        normal[:, :5, 8] += stiffness * pull
 
-        inverse = np.linalg.inv(normal[:, :5, :5])
-        solved = inverse @ normal[:, :5, 5:]
-        reduced = np.tensordot(trust, normal[:, 5:7, 5:] - normal[:, 5:7, :5] @ solved, 1) / 4
+        # Each section's own parameters are eliminated, leaving three equations for the imaging.
+        solved = np.linalg.solve(normal[:, :5, :5], normal[:, :5, 5:])
+        reduced = np.tensordot(trust / 4, normal[:, 5:, 5:] - normal[:, 5:, :5] @ solved, 1)
+        strayed = np.array([np.log(model.blur / first_blur), model.halo, model.bend])
         shared = np.linalg.solve(
-            reduced[:, :2] + np.diag([4, HALO_SPREAD**-2]),
-            reduced[:, 2] - [0, halo * HALO_SPREAD**-2],
+            reduced[:, :3] + np.diag(IMAGING_SPREAD**-2.0),
+            reduced[:, 3] - strayed / IMAGING_SPREAD**2,
         )
-        shared = np.clip(shared, [-0.4, -halo], [0.4, 0.5])
-        step = np.clip(solved[..., 2] - solved[..., :2] @ shared, -LARGEST_STEP, LARGEST_STEP)
-        offset += step[:, 0]
-        radius = np.clip(radius * np.exp(step[:, 1]), 0.01, 1.3)
-        density = density * np.exp(step[:, 2])
-        background += step[:, 3:]
-        blur, halo = float(np.clip(blur * np.exp(shared[0]), 0.03, 0.5)), halo + shared[1]
+        shared = np.clip(shared, [-0.4, -model.halo, -0.1 - model.bend], [0.4, 0.5, 0.3])
+        model.move(solved[..., 3] - solved[..., :3] @ shared, shared)
 
-    diameter = 2 * radius * calibre
+    diameter = 2 * model.radius * calibre
     return Fit(
-        offset * calibre,
-        diameter,
-        diameter * np.sqrt(inverse[:, 1, 1]),
-        np.sqrt(variance / noise),
-        density / np.exp(expected),
-        blur * calibre,
-        usual / np.sqrt(noise),
+        offset_px=model.offset * calibre,
+        diameter_px=diameter,
+        error_px=diameter * np.sqrt(np.linalg.inv(normal[:, :5, :5])[:, 1, 1]),
+        misfit=np.sqrt(variance / noise),
+        density=model.density / np.exp(expected),
+        blur_along=float(np.hypot(model.blur * PER_CALIBRE, ALONG_BLUR)),
+        contrast_to_noise=usual / np.sqrt(noise),
     )
 
 
@@ -131,19 +167,23 @@ def _profiles(source: Patch, sections: Sections) -> tuple[Values, Values]:
         # Sampling a finer image sparsely would throw most of its photons away.
         source = rescale(source, spacing / 1.2)
     grid = sections.grid
-    grey = cv2.GaussianBlur(source.sample(grid), (1, 5), 0, sigmaY=0.7)
+    grey = cv2.GaussianBlur(source.sample(grid), (1, 5), 0, sigmaY=ALONG_BLUR)
     near_foreign = cv2.dilate(sections.foreign.astype(np.float32), np.ones((3, 5), np.uint8))
     usable = source.holds(grid) * ramp(near_foreign, 0.5, 0.1)
     return -np.log(np.maximum(grey, 0) + np.float32(0.02)), usable
 
 
 def _first_guess(
-    depth: Values, window: Values, offset: Values, radius: Values, blur: float
-) -> tuple[Values, Values]:
-    """The density and the background that suit the mask's borders best."""
-    tube = shadow(ACROSS - offset[:, None], radius, blur)[..., 0]
+    depth: Values, window: Values, offset: Values, radius: Values, blur: float, healthy: Values
+) -> tuple[_Model, float]:
+    """The densities and backgrounds that suit the mask's borders best, and the usual density."""
+    tube = shadow(ACROSS - offset[:, None], radius, np.ones(len(depth)), blur)[0]
     terms = np.stack([tube, np.ones_like(tube), np.broadcast_to(ACROSS, tube.shape)], axis=1)
     weighted = terms * window[:, None]
     normal = weighted @ terms.transpose(0, 2, 1) + np.diag([1e-6, 1e-6, 1e-2])
     solved = np.linalg.solve(normal, weighted @ depth[..., None])[..., 0]
-    return solved[:, 0], solved[:, 1:].astype(np.float32)
+    usual = quantile(solved[:, 0], 0.5, healthy)
+    if usual <= 1e-3:
+        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+    density = np.clip(solved[:, 0], usual / 2, usual * 2)
+    return _Model(offset, radius, density, solved[:, 1:], blur), usual

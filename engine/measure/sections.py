@@ -35,6 +35,8 @@ class Sections:
     width_px: Values
     clear: Values
     """1 where both borders are in view, down to 0 where another vessel merges with one."""
+    crossed: Values
+    """1 where another vessel hides both borders."""
     foreign: Values
     """Sections by samples: how far each sample belongs to another vessel."""
 
@@ -91,7 +93,7 @@ def _read(lumen: Patch, centre: Points, calibre_px: float) -> Sections:
     mask = lumen.sample(_grid(centre, normal, calibre_px))
     left, right, own = _borders(mask)
     foreign = mask - own
-    reaches, clear = [], np.ones(len(centre))
+    reaches, merges = [], []
     for side, reach in ((-1, -left), (1, right)):
         usual = running_median(reach, 2 * PER_CALIBRE)
         # The stretch between tandem lesions also stands out, but no further than a healthy wall.
@@ -102,7 +104,8 @@ def _read(lumen: Patch, centre: Points, calibre_px: float) -> Sections:
         beyond = side * ACROSS > reach[:, None]
         foreign = np.maximum(foreign, merged[:, None] * beyond * mask)
         reaches.append(reach * calibre_px)
-        clear *= 1 - merged
+        merges.append(merged)
     to_left, to_right = reaches
     offset, width = (to_right - to_left) / 2, np.maximum(to_left + to_right, 0)
-    return Sections(calibre_px, centre, normal, offset, width, clear, foreign)
+    clear, crossed = 1 - np.maximum(*merges), np.minimum(*merges)
+    return Sections(calibre_px, centre, normal, offset, width, clear, crossed, foreign)

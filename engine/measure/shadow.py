@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.measure.curves import Values
 
-ROWS, COLUMNS, REACH = 96, 384, 2.5
+ROWS, COLUMNS, REACH = 64, 320, 2.5
 
 
 @cache
@@ -30,23 +30,23 @@ def _table() -> np.ndarray:
     )
     # Stretching distance, radius and blur together only lowers a shadow of unit area.
     by_radius = -value - (edges[:-1] + spacing / 2) * slope - by_blur
-    table = np.stack([value, slope, by_radius, by_blur], axis=-1)
+    # A larger radius also holds more contrast, by its square.
+    table = np.stack([value, slope, by_radius + 2 * value, by_blur], axis=-1)
     return table[:, COLUMNS // 2 : -COLUMNS // 2].astype(np.float32)
 
 
-def shadow(distance: Values, radius: Values, blur: float) -> Values:
-    """Path length through tubes, with its derivatives by distance, log radius and log blur.
+def shadow(distance: Values, radius: Values, density: Values, blur: float) -> Values:
+    """The attenuation of tubes, with its derivatives by distance, log radius and log blur.
 
-    `distance` is sections by samples and `radius` has one value a section; the result is sections
-    by samples by those four.
+    `distance` is sections by samples, and `radius` and `density` have one value a section. The
+    result is those four by sections by samples.
     """
-    size = np.hypot(radius, 2 * blur).astype(np.float32)
-    column = distance * (COLUMNS / (2 * REACH) / size[:, None]) + (COLUMNS - 1) / 2
-    row = np.repeat((radius / size * ROWS - 0.5)[:, None], distance.shape[1], axis=1)
+    size = np.hypot(radius, 2 * blur).astype(np.float32)[:, None]
+    column = distance * (COLUMNS / (2 * REACH) / size) + (COLUMNS - 1) / 2
+    row = np.repeat(radius[:, None] / size * ROWS - 0.5, distance.shape[1], axis=1)
     x, y = column.astype(np.float32, copy=False), row.astype(np.float32, copy=False)
     unit = cv2.remap(_table(), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    mix = np.zeros((len(radius), 4, 4), np.float32)
-    height = np.pi * radius**2 / size
-    mix[:, 0, 0] = mix[:, 2, 2] = mix[:, 3, 3] = height
-    mix[:, 1, 1], mix[:, 0, 2] = height / size, 2 * height
-    return unit @ mix
+    height = (np.pi * radius**2 * density).astype(np.float32)[:, None] / size
+    result = np.multiply(unit.transpose(2, 0, 1), height, order="C")
+    result[1] /= size
+    return result

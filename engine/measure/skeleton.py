@@ -1,33 +1,34 @@
-"""The ODySSeI paper's rule, our baseline: diameters from the mask's distance map."""
+"""The ODySSeI paper's rule, our baseline: diameters from the mask's distance map.
+
+The MLD is the least diameter between two peaks in the box, and the reference the highest peak.
+"""
 
 import cv2
 import numpy as np
 
 from engine.measure import refusal
-from engine.measure.curves import Flags, Values
-from engine.measure.patch import Patch
-from engine.measure.sections import Sections
+from engine.measure.narrowing import Narrowing
+from engine.measure.vessel import Vessel
 
 
-def skeleton_diameters(lumen: Patch, sections: Sections) -> Values:
-    """Twice the distance to the background, at the skeleton's pixel nearest each section."""
+def by_skeleton(vessel: Vessel) -> Narrowing:
     from skimage.morphology import skeletonize
 
+    lumen, sections = vessel.lumen, vessel.sections
     mask = lumen.pixels > 0.5
     rows, columns = np.nonzero(skeletonize(mask))
     if not len(rows):
         raise refusal.Unmeasurable(refusal.NO_VESSEL)
     radius = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # The paper gives its skeleton no order; the traced centreline does, and picks the vessel.
     middle = lumen.to_index(sections.centre + sections.offset_px * sections.normal)
     nearest = np.argmin(np.abs(middle[:, None] - (columns + 1j * rows)), axis=1)
-    return 2.0 * lumen.pixel_width * radius[rows[nearest], columns[nearest]].astype(float)
+    diameter = 2 * lumen.pixel_width * radius[rows[nearest], columns[nearest]].astype(float)
 
-
-def narrowest_and_widest(diameter: Values, in_box: Flags) -> tuple[int, float]:
-    """The index of the minimum between the outermost peaks in the box, and the highest peak."""
-    indices = np.flatnonzero(in_box)
+    indices = np.flatnonzero(vessel.in_lesion)
     values = diameter[indices]
     padded = np.pad(values, 1)
     peaks = np.flatnonzero((values >= padded[:-2]) & (values >= padded[2:]))
-    between = slice(peaks[0], peaks[-1] + 1)
-    return int(indices[between][np.argmin(values[between])]), float(values.max())
+    between = indices[peaks[0] : peaks[-1] + 1]
+    throat = int(between[np.argmin(diameter[between])])
+    return Narrowing(sections.offset_px, diameter, np.full(len(diameter), values.max()), throat)

@@ -37,7 +37,7 @@ NEARNESS = np.linspace(1.4, 0.6, LOOK_AHEAD_STEPS, dtype=np.float32) / LOOK_AHEA
 
 
 def trace(lumen: Frame, low: complex, high: complex, region: Points | None) -> Points:
-    """An ordered path through the box from `low` to `high`, as far as the vessel can be followed."""
+    """An ordered path through the box from `low` to `high`, as far as the vessel goes."""
     ridge = _ridge(lumen > LUMEN_LEVEL)
     middle = (low + high) / 2
     guide = ridge

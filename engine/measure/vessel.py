@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from engine.findings import Box, Outline
@@ -23,7 +24,8 @@ GOOD_CALIBRES_PX = (4.5, 21.0)
 BEST_CALIBRE_PX = 12.0
 HEALTHY_CALIBRES = 4.5
 """How far the vessel is followed beyond each end of the lesion."""
-THINNEST_CALIBRE_PX = 2.5
+THINNEST_CALIBRE_PX = 3.0
+REGION_SLACK_PX = 6.0
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,17 @@ class Vessel:
     source: Patch
     lumen: Patch
     sections: Sections
-    in_box: Flags
+    in_lesion: Flags
+    """The sections in which the MLD may lie."""
     beyond: Values
-    """Each section's distance along the vessel from the stretch in the box, in calibres."""
+    """Each section's distance along the vessel from those, in calibres."""
 
 
 def find_vessel(
     frame: Frame, box: Box, region: Outline | None, segment_lumen: SegmentLumen, pixel_aspect: float
 ) -> Vessel:
-    corners = to_plane(((box[0], box[1]), (box[2], box[3])), pixel_aspect)
-    outline = to_plane(region, pixel_aspect) if region else None
+    corners = _to_plane(((box[0], box[1]), (box[2], box[3])), pixel_aspect)
+    outline = _to_plane(region, pixel_aspect) if region else None
 
     def look(pixel_size: float) -> tuple[Patch, Patch, Points, float]:
         source = cut(frame, box, MARGIN_PX * pixel_size, pixel_aspect)
@@ -53,7 +56,7 @@ def find_vessel(
         if len(path) < 4:
             raise refusal.Unmeasurable(refusal.NO_VESSEL)
         path = smooth(lumen.to_plane(path), 1.0, degree=1)
-        beyond = _beyond(path, _in_box(path, corners, 2 * pixel_size)) / pixel_size
+        beyond = _beyond(path, _in_lesion(path, corners, outline, pixel_size)) / pixel_size
         return source, lumen, path, calibre_along(lumen, path, ramp(beyond, MARGIN_PX, 20))
 
     pixel_size = max(max(frame.shape) / USUAL_FRAME_PX, 1.0)
@@ -65,25 +68,37 @@ def find_vessel(
     if calibre < THINNEST_CALIBRE_PX:
         raise refusal.Unmeasurable(refusal.TOO_THIN)
 
-    near = _beyond(path, _in_box(path, corners, 2 * lumen.pixel_width))
+    near = _beyond(path, _in_lesion(path, corners, outline, lumen.pixel_width))
     sections = cut_sections(lumen, path[near <= HEALTHY_CALIBRES * calibre], calibre)
-    in_box = _in_box(sections.centre + sections.offset_px * sections.normal, corners, 0)
-    return Vessel(source, lumen, sections, in_box, _beyond(sections.centre, in_box) / calibre)
+    middle = sections.centre + sections.offset_px * sections.normal
+    in_lesion = _in_lesion(middle, corners, outline, lumen.pixel_width)
+    return Vessel(source, lumen, sections, in_lesion, _beyond(middle, in_lesion) / calibre)
 
 
-def to_plane(points: Outline, pixel_aspect: float) -> Points:
+def _to_plane(points: Outline, pixel_aspect: float) -> Points:
     return np.array(points) @ np.array([1, 1j * pixel_aspect])
 
 
-def _in_box(points: Points, corners: Points, slack: float) -> Flags:
+def _in_lesion(points: Points, corners: Points, outline: Points | None, pixel_size: float) -> Flags:
+    """The points in the box, leaving out what a bend brings into it far from the region."""
     offset, half = points - corners.mean(), (corners[1] - corners[0]) / 2
-    inside = (np.abs(offset.real) <= half.real + slack) & (np.abs(offset.imag) <= half.imag + slack)
-    if not inside.any():
+    outside = np.maximum(np.abs(offset.real) - half.real, np.abs(offset.imag) - half.imag)
+    if outside.min() > 4 * pixel_size:
         raise refusal.Unmeasurable(refusal.NO_VESSEL)
+    # A box of a pixel or two may fall between the points.
+    inside = outside <= max(outside.min(), 0)
+    if outline is not None:
+        polygon = np.stack([outline.real, outline.imag], axis=1).astype(np.float32)
+        depth = np.full(len(points), -np.inf)
+        depth[inside] = [
+            cv2.pointPolygonTest(polygon, (point.real, point.imag), measureDist=True)
+            for point in points[inside].tolist()
+        ]
+        inside &= depth >= min(depth.max(), 0) - REGION_SLACK_PX * pixel_size
     return inside
 
 
-def _beyond(points: Points, in_box: Flags) -> Values:
+def _beyond(points: Points, in_lesion: Flags) -> Values:
     along = arc_length(points)
-    first, last = along[in_box][[0, -1]]
+    first, last = along[in_lesion][[0, -1]]
     return np.maximum(np.maximum(first - along, along - last), 0)
