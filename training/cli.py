@@ -5,6 +5,8 @@ from importlib.util import find_spec
 import typer
 
 from training.command import train
+from training.data.command import check
+from training.evaluation.command import compare, evaluate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -19,4 +21,5 @@ def main() -> None:
         raise typer.Exit(1)
 
 
-app.command()(train)
+for command in (check, train, evaluate, compare):
+    app.command()(command)

@@ -1,0 +1,44 @@
+"""Outlines of diseased stretches that no proposer drew, and proposals that prove to be one."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.findings import Box, Lesion, Measurement, Outline
+
+
+def box_outline(box: Box) -> Outline:
+    x0, y0, x1, y1 = box
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def diseased_stretch(measured: Measurement, size: tuple[int, int], pixel_aspect: float) -> Outline:
+    """The measured lesion's stretch at the reference's width, within an image of this size."""
+    curve, square = measured.curve, np.array([1, pixel_aspect])
+    start, end = curve.lesion_span_px
+    places = np.linspace(
+        min(start, curve.mld_position_px - 2), max(end, curve.mld_position_px + 2), 24
+    )
+    line = np.array(measured.centreline) * square
+    centre = np.stack([np.interp(places, curve.position_px, axis) for axis in line.T], 1)
+    normal = np.gradient(centre, axis=0) @ [[0, 1], [-1, 0]]
+    radius = np.interp(places, curve.position_px, curve.reference_px) / 2
+    normal *= (radius / np.maximum(np.hypot(*normal.T), 1e-9))[:, None]
+    points = np.vstack([centre + normal, (centre - normal)[::-1]]) / square
+    return tuple((x, y) for x, y in np.clip(points, 0, size).tolist())
+
+
+def distinct(lesions: Sequence[Lesion]) -> list[Lesion]:
+    """Of lesions that come surest first and share their narrowest point, keep the first."""
+    kept: list[Lesion] = []
+    for lesion in lesions:
+        if not any(_same_throat(lesion.measurement, other.measurement) for other in kept):
+            kept.append(lesion)
+    return kept
+
+
+def _same_throat(one: Measurement | None, other: Measurement | None) -> bool:
+    if not (one and other):
+        return False
+    return math.dist(one.mld_point, other.mld_point) < min(one.reference_px, other.reference_px) / 2
