@@ -1,0 +1,53 @@
+"""Validation scores, through the engine's own decoding, and the thresholds that score best."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from engine.bundle import Thresholds
+from engine.images import Letterbox
+from engine.proposers import propose
+from engine.runtime import Outputs
+from training.data import Sample
+from training.data.raster import rasterise
+from training.evaluation.boxes import average_precision, mask_boxes, match_boxes
+from training.evaluation.masks import pixel_f1
+from training.tasks import Validation
+
+Seen = Iterable[tuple[Sample, Letterbox, Outputs]]
+
+_SCORES = (np.arange(1, 19) / 20).tolist()
+_MASKS = (0.35, 0.5)
+
+
+def box_fitness(frames: Seen) -> Validation:
+    """ODySSeI's fitness. The threshold is the one with the best F1 of boxes at IoU 0.5."""
+    matches = []
+    for sample, view, outputs in frames:
+        lesions = propose("yolo", outputs, Thresholds(score=0.001), view)
+        boxes, scores = [x.box for x in lesions], [x.score for x in lesions]
+        matches.append(match_boxes(boxes, scores, mask_boxes(sample.lesion_masks())))
+    sure = np.concatenate([x.scores for x in matches]) >= np.array(_SCORES)[:, None]
+    hits = np.concatenate([x.hits[0] for x in matches])
+    f1 = 2 * (sure & hits).sum(1) / (sure.sum(1) + sum(x.wanted for x in matches)).clip(1)
+    precision = average_precision(matches)
+    fitness = 0.9 * precision["map50_95"] + 0.1 * precision["map50"]
+    return Validation(fitness, Thresholds(score=_SCORES[f1.argmax()]))
+
+
+def mask_f1(frames: Seen) -> Validation:
+    """Pixel F1, as the mean over frames, at the best pair of thresholds."""
+    f1 = np.mean([[_f1_by_score(*frame, mask) for mask in _MASKS] for frame in frames], axis=0)
+    mask, score = np.unravel_index(f1.argmax(), f1.shape)
+    return Validation(float(f1.max()), Thresholds(mask=_MASKS[mask], score=_SCORES[score]))
+
+
+def _f1_by_score(sample: Sample, view: Letterbox, outputs: Outputs, mask: float) -> list[float]:
+    lesions = propose("yolo", outputs, Thresholds(mask=mask, score=_SCORES[0]), view)
+    true = sample.lesion_masks().any(axis=0)
+    found = np.zeros_like(true)
+    by_count = [pixel_f1(found, true)]
+    for lesion in lesions:
+        found |= rasterise([lesion.region], sample.shape)
+        by_count.append(pixel_f1(found, true))
+    return [by_count[sum(x.score >= score for x in lesions)] for score in _SCORES]
