@@ -36,17 +36,25 @@ def read_yolo(reading: Reading) -> None:
     images = list(_listed_images(file, description)) or [
         (reading.split_of(path.parent), path) for path in reading.files if is_image(path)
     ]
-    if not any(_label_file(path).is_file() for _, path in images):
+    label_files = {path: _label_file(path) for _, path in images}
+    claimed = {file for file in label_files.values() if file}
+    if not claimed:
         return
+    for folder in sorted({file.parent for file in claimed}):
+        for stray in sorted(set(folder.glob("[!.]*.[tT][xX][tT]")) - claimed):
+            if stray.name != "classes.txt":
+                reading.notes.append(
+                    Note("Label files without an image", str(reading.relative(stray)))
+                )
 
     frames = []
     for split, path in images:
         with reading.frame(path):
-            file = _label_file(path)
-            if not file.is_file():
+            label_file = label_files[path]
+            if not label_file:
                 topic = "Images without a label file, taken to show nothing"
                 reading.notes.append(Note(topic, str(reading.relative(path))))
-            lines = _lines(file) if file.is_file() else []
+            lines = _lines(label_file) if label_file else []
             shape = image_shape(path)
             labels = [label for line in lines if (label := _label(line, kinds, shape))]
             frames.append((split, path, labels))
@@ -91,12 +99,11 @@ def _listed_images(file: Path, description: dict[str, Any]) -> Iterator[tuple[Sp
                 yield from ((split, place.parent / line) for line in _lines(place))
 
 
-def _label_file(image: Path) -> Path:
-    head, found, tail = image.absolute().as_posix().rpartition("/images/")
-    beside = image.with_suffix(".txt")
-    return (
-        Path(head, "labels", tail).with_suffix(".txt") if found and not beside.is_file() else beside
-    )
+def _label_file(image: Path) -> Path | None:
+    head, _, tail = image.absolute().as_posix().rpartition("/images/")
+    places = (Path(head, "labels", tail), image)
+    files = (place.with_suffix(suffix) for place in places for suffix in (".txt", ".TXT"))
+    return next((file for file in files if file.is_file()), None)
 
 
 def _lines(file: Path) -> list[str]:

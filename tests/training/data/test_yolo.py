@@ -62,3 +62,11 @@ def test_a_broken_line_takes_its_frame_out_and_is_named(tmp_path, line, cause):
 def test_a_split_that_is_not_there_is_refused(tmp_path):
     with pytest.raises(DataError, match="val names gone, which does not exist"):
         yolo_set(tmp_path, ("data.yaml", "val: gone\nnames: [stenosis]"), (BOX, BOX))
+
+
+def test_a_label_file_is_read_in_capitals_and_named_when_no_image_claims_it(tmp_path):
+    write(tmp_path / "labels/val/a.b.TXT", BOX)
+    write(tmp_path / "labels/val/typo.txt", BOX)
+    dataset = yolo_set(tmp_path, ("classes.txt", "stenosis"), (BOX, None))
+    assert len(dataset.val[0].lesions) == 1
+    assert [note.detail for note in dataset.notes] == ["labels/val/typo.txt"]
