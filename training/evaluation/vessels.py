@@ -21,7 +21,7 @@ from training.evaluation.statistics import Estimate, Row, pooled, share
 
 NameArtery = Callable[[Frame, Sequence[Outline]], Sequence[tuple[str | None, str | None]]]
 
-STRETCH_PX = 50
+STRETCH_PX = 80
 """In a frame of the usual size; about the median length of an ARCADE lesion."""
 CROPS = 3
 
