@@ -88,7 +88,7 @@ class _Seen:
 
     def vessels(self, index: int) -> Map:
         """From 0 to 1. It saturates so that a dense catheter or sinus cannot outweigh a tree."""
-        return np.clip(self.ridges[index] * (2.5 / self._strong) - 0.5, 0, 1)
+        return np.clip(self.ridges[index] * (2 / self._strong), 0, 1)
 
     def filling(self) -> dict[int, float]:
         """Each frame's vessel area over that of bones and devices, as a share of the greatest."""
@@ -144,5 +144,7 @@ def _ridges(frame: Frame) -> Map:
     mean, split = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
     # The dark side of an edge curves like a line, but it also slopes.
     ridges = 2 * np.minimum(mean, split) - 0.15 * cv2.magnitude(x, y)
+    # Most of a frame holds no line, so this is what noise gives, as in an underexposed frame.
+    ridges -= 2.5 * np.median(split[::2, ::2])
     # The collimator's edges lie in the margin.
     return np.maximum(ridges[6:-6, 6:-6], 0)

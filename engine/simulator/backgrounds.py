@@ -41,11 +41,12 @@ def shadow(paths: list[Path], softness_px: float, width_px: float | None = None)
         cv2.fillPoly(canvas, polygons, 255, cv2.LINE_AA, 4)
     else:
         cv2.polylines(canvas, polygons, False, 255, max(int(width_px / _SHRINK), 1), cv2.LINE_AA, 4)
-    return blurred(canvas.astype(np.float32) / 255, softness_px / _SHRINK)
+    return blurred(canvas * np.float32(1 / 255), softness_px / _SHRINK)
 
 
 def chest(rng: Generator) -> Frame:
-    heart = shadow([ellipse(anywhere(rng, 150), *rng.uniform(200, 330, 2), rng.random())], 8)
+    centre, (long_px, short_px) = anywhere(rng, 150), rng.uniform(200, 330, 2)
+    heart = shadow([ellipse(centre, long_px, short_px, rng.random())], 8)
     lung = 0.022 * clouds(rng, 36) + 0.014 * clouds(rng, 80)
     depth = rng.uniform(0, 0.5) * heart + rng.uniform(0.3, 1.6) * lung * (1 - 0.65 * heart)
     if rng.random() < 0.7:
@@ -73,7 +74,10 @@ def skull(rng: Generator, vault: Path) -> Frame:
     depth += rng.uniform(0.05, 0.3) * shadow(ridges, rng.uniform(2, 5), rng.uniform(3, 12))
     depth += rng.uniform(0.1, 0.7) * shadow([ellipse(base + 40j, 190, 55, rng.normal(0, 0.3))], 14)
     apart = rng.uniform(20, 95)
-    hollows = [ellipse(base - 40j + x, *rng.uniform(30, 62, 2), 0) for x in (-apart, apart)]
+    hollows = [
+        ellipse(base - 40j + x, rng.uniform(30, 62), rng.uniform(30, 62), 0)
+        for x in (-apart, apart)
+    ]
     depth += rng.uniform(0, 0.3) * (shadow(hollows, 3, 6) - shadow(hollows, 6))
     if rng.random() < 0.4:
         teeth = [ellipse(base + 130j + 24 * n, 24, 9, 1.57) for n in range(-4, 5)]
@@ -100,7 +104,7 @@ def limb(rng: Generator, heading: float) -> Frame:
 def subtracted(rng: Generator, anatomy: Frame) -> Frame:
     """Flat light grey, with the edges that a slight movement since the mask frame leaves."""
     moved = np.roll(anatomy, rng.integers(-2, 3, 2), (0, 1))
-    return rng.uniform(0.5, 0.92) + rng.uniform(0, 1) * (moved - anatomy)
+    return np.float32(rng.uniform(0.5, 0.92)) + np.float32(rng.random()) * (moved - anatomy)
 
 
 def field_edge(rng: Generator) -> Map:

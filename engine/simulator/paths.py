@@ -36,7 +36,7 @@ def distances(path: Path) -> Values:
 def tangents(path: Path) -> Path:
     padded = np.concatenate([path[:1], path, path[-1:]])
     steps = padded[2:] - padded[:-2]
-    return steps / np.maximum(np.abs(steps), 1e-9)
+    return np.asarray(steps / np.maximum(np.abs(steps), 1e-9), np.complex128)
 
 
 def inside(path: Path, margin_px: float) -> NDArray[np.bool_]:
@@ -83,7 +83,7 @@ def wander(
     step_px: float = STEP_PX,
 ) -> Path:
     """A path that turns by `turn` radians in all and sways about that by `sway` radians."""
-    along = np.arange(max(int(length_px / step_px), 4)) * step_px
+    along = np.arange(max(int(length_px / step_px), 4), dtype=np.float64) * step_px
     swaying = sway * ripple(rng, along, wavelength_px / 2, wavelength_px * 2.5)
     swaying -= swaying[0] * np.exp(-along / 15)
     steps = step_px * np.exp(1j * (heading + turn * along / along[-1] + swaying))

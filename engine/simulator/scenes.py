@@ -54,7 +54,9 @@ def coronary(rng: Generator, ds_percents: list[float], *, plain: bool) -> Scene:
     muscle = shadow([artery.lumen.path[20::6] for artery in tree.arteries[:14]], 22, 40)
     pool = rng.uniform(0, 0.08) * muscle * (1 + 0.3 * clouds(rng, 30))
     if rng.random() < 0.5:
-        sinus = ellipse(course[12] + 14j, *rng.uniform(14, 45, 2), rng.uniform(0, 3))
+        sinus = ellipse(
+            course[12] + 14j, rng.uniform(14, 45), rng.uniform(14, 45), rng.uniform(0, 3)
+        )
         pool += rng.uniform(0.05, 0.35) * shadow([sinus], 5) * (1 + 0.3 * clouds(rng, 24))
     return Scene(backgrounds.chest(rng), tree.arteries, tubes, resized(pool, SIZE))
 
@@ -102,7 +104,7 @@ def _ventricle(rng: Generator) -> Scene:
     if rng.random() < 0.7:
         heading, length = rng.normal(0.7, 0.45), rng.uniform(110, 200)
         body = ellipse(0, length, length * rng.uniform(0.45, 0.75), 0)
-        body = body.real + 1j * body.imag * (1 - rng.uniform(0.1, 0.45) * body.real / length)
+        body.imag *= 1 - rng.uniform(0.1, 0.45) * body.real / length
         root = centre - direction(heading) * length * 0.65
         outflow = rng.uniform(0.1, 0.8)
     else:
