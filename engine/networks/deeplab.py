@@ -9,7 +9,7 @@ class DeepLab(nn.Module):
         super().__init__()
         self.model = DeepLabV3Plus(
             f"tu-{encoder}",
-            encoder_weights="imagenet" if pretrained else None,
+            encoder_weights=pretrained or None,
             encoder_output_stride=8,
             in_channels=1,
         )
