@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import Dataset, config, uid
+from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.dataset import FileMetaDataset
 from pydicom.errors import BytesLengthException
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node.reading.content import Content, Deflated, Plain
 from dicom_node.reading.support import UnreadableError
@@ -116,7 +118,10 @@ def _parse_elements(data: bytes, syntax: str) -> tuple[Dataset, PixelElement | N
 
 
 def _drop_malformed(dataset: Dataset) -> None:
-    for tag in [tag for tag in dataset.keys() if not tag.is_private]:  # noqa: SIM118
+    """Text stays as bytes until it is used, so that results can carry it back unchanged."""
+    for tag in list(dataset.keys()):
+        if not dictionary_has_tag(tag) or dictionary_VR(tag) in CUSTOMIZABLE_CHARSET_VR:
+            continue
         try:
             dataset[tag]
         except (ValueError, OverflowError, BytesLengthException):

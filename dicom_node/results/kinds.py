@@ -1,6 +1,7 @@
 """The kinds of result object. Importing this loads only the standard library."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 Kind = Literal["key_image", "seg", "sr", "sr_3d", "picture", "presentation"]
@@ -9,6 +10,15 @@ Kind = Literal["key_image", "seg", "sr", "sr_3d", "picture", "presentation"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """In sending order: an object follows those that it refers to."""
 DEFAULT_KINDS: frozenset[Kind] = frozenset({"seg", "sr", "picture", "presentation"})
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An instance in the run's study."""
+
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_instance_uid: str
 
 
 def with_companions(kinds: Collection[Kind]) -> tuple[Kind, ...]:

@@ -1,0 +1,59 @@
+"""The two Secondary Capture images: the plain key frame, and the report picture."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
+from pydicom.valuerep import format_number_as_ds
+
+from dicom_node.reading.geometry import pixel_aspect
+from dicom_node.results import wording
+from dicom_node.results.instance import Subject, ascii_text, code_item, new_instance
+from dicom_node.results.kinds import Kind
+
+SOURCE_PURPOSE = ("121322", "DCM", "Source image for image processing operation")
+
+
+def key_image(subject: Subject, pixels: NDArray[np.uint8]) -> Dataset:
+    image = _capture(subject, "key_image", "XA", pixels)
+    image.DerivationDescription = f"Frame {subject.frame_number or 1} of the source, in 8 bits"
+    image.ImageComments = wording.RESEARCH_USE
+    image.WindowCenter, image.WindowWidth = 128, 256
+    if calibration := subject.analysis.calibration:
+        spacing = calibration.row_mm, calibration.column_mm
+        image.PixelSpacing = [format_number_as_ds(float(mm)) for mm in spacing]
+        fiducial = calibration.method == "fiducial"
+        image.PixelSpacingCalibrationType = "FIDUCIAL" if fiducial else "GEOMETRY"
+        image.PixelSpacingCalibrationDescription = wording.CALIBRATIONS[calibration.method]
+    elif (ratio := aspect_ratio(subject.header)) != [1, 1]:
+        image.PixelAspectRatio = ratio
+    return image
+
+
+def picture(subject: Subject, page: NDArray[np.uint8]) -> Dataset:
+    image = _capture(subject, "picture", "OT", page)
+    image.ImageComments = ascii_text(f"{wording.headline(subject.analysis)}. {wording.RESEARCH_USE}")
+    return image
+
+
+def aspect_ratio(header: Dataset) -> list[int]:
+    height = round(1000 * pixel_aspect(header))
+    return [1, 1] if height == 1000 else [height, 1000]
+
+
+def _capture(subject: Subject, kind: Kind, modality: str, pixels: NDArray[np.uint8]) -> Dataset:
+    image = new_instance(subject, kind, uid.SecondaryCaptureImageStorage, modality)
+    image.ImageType = ["DERIVED", "SECONDARY"]
+    image.ConversionType = "WSD"
+    image.BodyPartExamined = "HEART"
+    image.PatientOrientation = None
+    source = subject.image_reference()
+    source.PurposeOfReferenceCodeSequence = [code_item(*SOURCE_PURPOSE)]
+    source.SpatialLocationsPreserved = "YES" if kind == "key_image" else "NO"
+    image.SourceImageSequence = [source]
+    # The picture adds no patient text, but shows whatever the frame has burned in.
+    for keyword, allowed in (("BurnedInAnnotation", "YES NO"), ("LossyImageCompression", "00 01")):
+        if subject.header.get(keyword) in allowed.split():
+            image.add(subject.header[keyword])
+    photometry = "RGB" if pixels.ndim == 3 else "MONOCHROME2"
+    image.set_pixel_data(pixels, photometry, 8, generate_instance_uid=False)
+    return image

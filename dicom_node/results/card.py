@@ -1,0 +1,129 @@
+"""One lesion's card in the picture: a close-up, the figures and the diameter curve."""
+
+import math
+
+import numpy as np
+
+from dicom_node.results import canvas, marks, style, wording
+from dicom_node.results.canvas import Pixels
+from engine.findings import Analysis, Lesion, Measurement
+
+PAD = 14
+TITLE_HEIGHT = 44
+LARGEST_CLOSE_UP = 330
+
+
+def draw_card(
+    card: Pixels, grey: Pixels, pixel_aspect: float, analysis: Analysis, lesion_number: int
+) -> None:
+    lesion = analysis.lesions[lesion_number - 1]
+    height, width, _ = card.shape
+    canvas.paint(card, style.CARD)
+    marks.badge(card, lesion_number, PAD + 11, 22)
+    canvas.text(card, wording.site(lesion), PAD + 32, 29, 18)
+    notes = f"Certainty {100 * lesion.score:.0f}%"
+    if lesion.ds_spread is not None:
+        values = [ds for _, ds in lesion.ds_by_frame]
+        notes = f"DS {min(values):.0f} to {max(values):.0f}% in {len(values)} frames     {notes}"
+    canvas.text(card, notes, width - PAD, 28, 14, style.MUTED, align=1)
+
+    body = card[TITLE_HEIGHT:-PAD, PAD:-PAD]
+    side = min(body.shape[0], LARGEST_CLOSE_UP if height > width * 0.75 else 250)
+    _close_up(body[:side, :side], grey, pixel_aspect, lesion)
+    beside = body[:, side + 18 :]
+    if lesion.measurement is None:
+        canvas.text(beside, "Not measured", 0, 26, 24, style.REGION)
+        reason = lesion.unmeasured_reason or ""
+        canvas.paragraph(beside, reason[:1].upper() + reason[1:], 0, 56, 16)
+    elif side == LARGEST_CLOSE_UP:
+        _figure_table(beside, analysis, lesion.measurement)
+        _curve(body[side + 16 :], analysis, lesion.measurement)
+    else:
+        _figure_row(beside, analysis, lesion.measurement)
+        _curve(beside[52:], analysis, lesion.measurement)
+
+
+def _close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) -> None:
+    points = np.reshape(lesion.box, (2, 2))
+    if lesion.measurement:
+        points = np.vstack([points, lesion.measurement.lumen])
+    low, high = points.min(axis=0), points.max(axis=0)
+    frame_size, squareness = np.array(grey.shape[::-1]), np.array([1, pixel_aspect])
+    side = max(1.2 * ((high - low) * squareness).max(), frame_size[0] / 10)
+    size = np.maximum(np.rint(min(side, *(frame_size * squareness)) / squareness), 1)
+    corner = np.clip(np.rint((low + high - size) / 2), 0, frame_size - size)
+    view = canvas.show(area, grey, [*corner, *(corner + size)], stretch=True)
+    marks.mark_lumen(view, lesion, arrow_px=max(area.shape[0] // 20, 10))
+
+
+def _lengths(analysis: Analysis, measurement: Measurement) -> tuple[str, str, str]:
+    return (
+        wording.length_text(analysis, measurement.mld_px),
+        wording.length_text(analysis, measurement.reference_px),
+        wording.length_text(analysis, measurement.length_px, decimals=1),
+    )
+
+
+def _figure_table(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
+    width = area.shape[1]
+    canvas.text(area, "Diameter stenosis", 0, 18, 16, style.MUTED)
+    canvas.text(area, f"{measurement.ds_percent:.0f}%", 0, 92, 72, style.REGION)
+    names = ("Minimum diameter", "Reference diameter", "Lesion length", "Area stenosis, if round")
+    values = (*_lengths(analysis, measurement), f"{measurement.area_stenosis_percent:.0f}%")
+    for row, (name, value) in enumerate(zip(names, values, strict=True)):
+        top = 122 + 52 * row
+        area[top] = style.RULE
+        canvas.text(area, name, 0, top + 33, 16, style.MUTED)
+        canvas.text(area, value, width, top + 34, 22, align=1)
+
+
+def _figure_row(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
+    canvas.text(area, "DS", 0, 13, 13, style.MUTED)
+    canvas.text(area, f"{measurement.ds_percent:.0f}%", 0, 42, 28, style.REGION)
+    step = (area.shape[1] - 84) / 3
+    names = ("MLD", "Reference", "Length")
+    for column, (name, value) in enumerate(zip(names, _lengths(analysis, measurement), strict=True)):
+        canvas.text(area, name, 90 + step * column, 13, 13, style.MUTED)
+        canvas.text(area, value, 90 + step * column, 41, 19)
+
+
+def _ticks(end: float, most: int) -> np.ndarray:
+    power = 10.0 ** math.floor(math.log10(end / most))
+    step = next(k * power for k in (1, 2, 5, 10) if k * power * most >= end)
+    return np.arange(0, end, step)
+
+
+def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
+    curve = measurement.curve
+    scale, unit = analysis.to_mm(1) or 1, "mm" if analysis.calibration else "px"
+    height, width, _ = area.shape
+    roomy = height > 150
+    left, top, bottom = 28, 26 if roomy else 4, height - 20
+    start = curve.position_px[0]
+    x_end = max(curve.position_px[-1] - start, 1)
+    y_end = 1.15 * max(*curve.diameter_px, *curve.reference_px)
+
+    def x_of(position_px: float | tuple[float, ...]) -> np.ndarray:
+        return left + (np.asarray(position_px) - start) / x_end * (width - left)
+
+    def y_of(diameter_px: float | tuple[float, ...]) -> np.ndarray:
+        return bottom - np.asarray(diameter_px) / y_end * (bottom - top)
+
+    span = x_of(curve.lesion_span_px)
+    canvas.paint(area[top:bottom, int(max(span[0], left)) : int(max(span[1], left)) + 1], style.SPAN)
+    for tick in _ticks(y_end * scale, 6 if roomy else 4):
+        y = int(y_of(tick / scale))
+        area[y, left:] = style.RULE
+        canvas.text(area, f"{tick:g}", left - 5, y + 4, 12, style.MUTED, align=1)
+    for tick in _ticks(x_end * scale, width // 60):
+        if (x := float(x_of(start + tick / scale))) < width - 36:
+            canvas.text(area, f"{tick:g}", x, height - 4, 12, style.MUTED, align=0.5)
+    canvas.text(area, unit, width, height - 4, 12, style.MUTED, align=1)
+    if roomy:
+        canvas.text(area, f"Diameter along the vessel ({unit})", 0, 14, 14, style.MUTED)
+    xs = x_of(curve.position_px)
+    canvas.line(area, np.column_stack([xs, y_of(curve.reference_px)]), style.TEXT)
+    canvas.line(area, np.column_stack([xs, y_of(curve.diameter_px)]), style.LUMEN, 2)
+    x, y = float(x_of(curve.mld_position_px)), float(y_of(measurement.mld_px))
+    canvas.line(area, [(x, y), (x, bottom)], style.MLD)
+    canvas.disc(area, x - 0.5, y - 0.5, 4, style.MLD)

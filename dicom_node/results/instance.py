@@ -1,0 +1,148 @@
+"""What all result objects share: the patient, the study, their series and who made them."""
+
+import re
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import DataElement
+from pydicom.dataset import FileMetaDataset
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
+
+from dicom_node.reading.header import number, run_label
+from dicom_node.reading.support import PRODUCT
+from dicom_node.results.kinds import Kind, Reference
+from engine.findings import Analysis
+
+ALWAYS_COPIED = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"),
+    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+)
+COPIED_IF_PRESENT = (
+    *("SpecificCharacterSet", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
+    *("TypeOfPatientID", "OtherPatientIDsSequence", "OtherPatientNames", "PatientBirthTime"),
+    *("PatientComments", "PatientAge", "PatientSize", "PatientWeight", "QualityControlSubject"),
+    *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
+    *("StudyDescription", "IssuerOfAccessionNumberSequence", "ProcedureCodeSequence"),
+    *("PhysiciansOfRecord", "NameOfPhysiciansReadingStudy", "AdmissionID"),
+)
+DATE_AND_TIME = {"DA": r"\d{8}", "TM": r"\d\d(\d\d(\d\d(\.\d{1,6})?)?)?"}
+
+# A study sorted by series number shows the pictures of all runs first, then the reports, and so on.
+SERIES: dict[Kind, tuple[int, str]] = {
+    "picture": (1, "QCA picture"),
+    "sr": (2, "QCA report"),
+    "sr_3d": (3, "QCA report"),
+    "seg": (4, "QCA mask"),
+    "presentation": (5, "QCA marks"),
+    "key_image": (6, "QCA key frame"),
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An analysed run, as the makers of result objects see it."""
+
+    header: Dataset
+    analysis: Analysis
+    frame_number: int | None
+    """The key frame's, from 1; absent where the source is not a multi-frame object."""
+    tracking_root: uuid.UUID
+    """Gives the SEG and the SR the same tracking UIDs."""
+
+    def tracking(self, lesion_number: int, part: str = "") -> tuple[str, str]:
+        """The tracking ID and UID of a lesion, or of its "lumen" or "MLD"."""
+        name = f"Lesion {lesion_number} {part}".strip()
+        return name, f"2.25.{uuid.uuid5(self.tracking_root, name).int}"
+
+    def image_reference(self, *, with_frame: bool = True) -> Dataset:
+        reference = instance_reference(reference_to(self.header))
+        if with_frame and self.frame_number:
+            reference.ReferencedFrameNumber = self.frame_number
+        return reference
+
+
+@cache
+def product_version() -> str:
+    return version(PRODUCT)
+
+
+def item(**attributes: Any) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def code_item(value: str, scheme: str, meaning: str) -> Dataset:
+    return item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
+
+
+def reference_to(instance: Dataset) -> Reference:
+    return Reference(instance.SOPClassUID, instance.SOPInstanceUID, instance.SeriesInstanceUID)
+
+
+def instance_reference(reference: Reference) -> Dataset:
+    return item(
+        ReferencedSOPClassUID=reference.sop_class_uid,
+        ReferencedSOPInstanceUID=reference.sop_instance_uid,
+    )
+
+
+def ascii_text(text: str) -> str:
+    """Results keep the source's character set, and every one of those holds ASCII."""
+    return text.encode("ascii", "replace").decode()
+
+
+def new_instance(subject: Subject, kind: Kind, sop_class: str, modality: str) -> Dataset:
+    instance = item(SOPClassUID=sop_class, Modality=modality)
+    stamp(instance, subject, kind)
+    return instance
+
+
+def stamp(instance: Dataset, subject: Subject, kind: Kind) -> None:
+    """Puts an object in a new series of the run's study."""
+    header = subject.header
+    for keyword in (*ALWAYS_COPIED, *COPIED_IF_PRESENT):
+        if keyword in header:
+            instance.add(_copied(header, keyword))
+        elif keyword in ALWAYS_COPIED:
+            setattr(instance, keyword, None)
+    rank, name = SERIES[kind]
+    series, run = (int(number(header, k) or 0) for k in ("SeriesNumber", "InstanceNumber"))
+    instance.SeriesNumber = rank * 100_000 + series % 1000 * 100 + run % 100
+    instance.SeriesDescription = f"{name} {run_label(header)}".strip()[:64]
+    instance.SeriesInstanceUID = uid.generate_uid(None)
+    instance.SOPInstanceUID = uid.generate_uid(None)
+    instance.InstanceNumber = 1
+    instance.Manufacturer = instance.ManufacturerModelName = PRODUCT
+    instance.SoftwareVersions = [product_version(), model_name(subject.analysis)]
+    instance.ContentQualification = "RESEARCH"
+    now = datetime.now()
+    instance.SeriesDate = instance.InstanceCreationDate = now.strftime("%Y%m%d")
+    instance.SeriesTime = instance.InstanceCreationTime = now.strftime("%H%M%S")
+    if kind != "presentation":
+        instance.ContentDate, instance.ContentTime = instance.SeriesDate, instance.SeriesTime
+    instance.file_meta = FileMetaDataset()
+    instance.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+
+
+def model_name(analysis: Analysis) -> str:
+    return ascii_text(analysis.model or "unnamed model").replace("\\", "/")[:64]
+
+
+def _copied(header: Dataset, keyword: str) -> DataElement:
+    vr = dictionary_VR(keyword)
+    stored = header.get_item(keyword)
+    if vr in CUSTOMIZABLE_CHARSET_VR and stored is not None and stored.is_raw:
+        # As bytes, a name survives even a character set that the header states wrongly.
+        return DataElement(keyword, vr, stored.value, already_converted=vr != "PN")
+    if vr in DATE_AND_TIME:
+        # Files from before 1993 write 1992.10.13 and 08:30:00, which are no longer allowed.
+        value = re.sub("[-./ ]" if vr == "DA" else "[: ]", "", str(header[keyword].value or ""))
+        return DataElement(keyword, vr, value if re.fullmatch(DATE_AND_TIME[vr], value) else "")
+    return header[keyword]

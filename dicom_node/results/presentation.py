@@ -1,0 +1,106 @@
+"""A Grayscale Softcopy Presentation State that draws the findings on the run's key frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydicom import Dataset, uid
+
+from dicom_node.reading.header import functional_group, number
+from dicom_node.results import wording
+from dicom_node.results.captures import aspect_ratio
+from dicom_node.results.instance import Subject, item, new_instance
+from dicom_node.results.shapes import box_corners, closed
+from engine.findings import Point
+
+LAYER = "QCA"
+
+
+def can_present(header: Dataset) -> bool:
+    """The standard allows this kind of state on monochrome images only."""
+    return header.get("PhotometricInterpretation") in ("MONOCHROME1", "MONOCHROME2")
+
+
+def presentation_state(subject: Subject) -> Dataset:
+    header = subject.header
+    state = new_instance(
+        subject, "presentation", uid.GrayscaleSoftcopyPresentationStateStorage, "PR"
+    )
+    state.BodyPartExamined = "HEART"
+    state.ContentLabel, state.ContentCreatorName = LAYER, None
+    state.ContentDescription = "Lesions: unverified research result"
+    state.PresentationCreationDate = state.SeriesDate
+    state.PresentationCreationTime = state.SeriesTime
+    state.ReferencedSeriesSequence = [
+        item(
+            SeriesInstanceUID=header.SeriesInstanceUID,
+            ReferencedImageSequence=[subject.image_reference(with_frame=False)],
+        )
+    ]
+    state.DisplayedAreaSelectionSequence = [
+        item(
+            DisplayedAreaTopLeftHandCorner=[1, 1],
+            DisplayedAreaBottomRightHandCorner=[header.Columns, header.Rows],
+            PresentationSizeMode="SCALE TO FIT",
+            PresentationPixelAspectRatio=aspect_ratio(header),
+        )
+    ]
+    _keep_the_look(state, header)
+    state.GraphicLayerSequence = [item(GraphicLayer=LAYER, GraphicLayerOrder=1)]
+    state.GraphicAnnotationSequence = [_annotation(subject)]
+    return state
+
+
+def _keep_the_look(state: Dataset, header: Dataset) -> None:
+    """A state replaces the image's own display settings, so they are repeated here."""
+    inverse = header.PhotometricInterpretation == "MONOCHROME1"
+    state.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
+    if number(header, "RescaleSlope") and number(header, "RescaleIntercept") is not None:
+        state.RescaleSlope, state.RescaleIntercept = header.RescaleSlope, header.RescaleIntercept
+        state.RescaleType = "US"
+    voi = functional_group(header, "FrameVOILUTSequence")
+    centre, width = number(voi, "WindowCenter"), number(voi, "WindowWidth")
+    if centre is not None and width and width >= 1:
+        state.SoftcopyVOILUTSequence = [
+            item(WindowCenter=f"{centre:.8g}", WindowWidth=f"{width:.8g}")
+        ]
+
+
+def _annotation(subject: Subject) -> Dataset:
+    analysis = subject.analysis
+    graphics, texts = [], [_text(wording.RESEARCH_USE, (0, subject.header.Rows * 0.95))]
+    for lesion_number, lesion in enumerate(analysis.lesions, 1):
+        graphics.append(_polyline(closed(box_corners(lesion.box))))
+        label = "not measured"
+        if measurement := lesion.measurement:
+            graphics += [_polyline(closed(measurement.lumen)), _polyline(measurement.mld_line)]
+            mld = wording.length_text(analysis, measurement.mld_px)
+            label = f"DS {measurement.ds_percent:.0f}%, MLD {mld}"
+        texts.append(_text(f"{lesion_number}: {label}", lesion.box[2:]))
+    return item(
+        ReferencedImageSequence=[subject.image_reference()],
+        GraphicLayer=LAYER,
+        GraphicObjectSequence=graphics,
+        TextObjectSequence=texts,
+    )
+
+
+def _polyline(points: Sequence[Point]) -> Dataset:
+    graphic = item(
+        GraphicAnnotationUnits="PIXEL",
+        GraphicDimensions=2,
+        NumberOfGraphicPoints=len(points),
+        GraphicData=np.ravel(points).astype(float).tolist(),
+        GraphicType="POLYLINE",
+    )
+    if len(points) > 2:
+        graphic.GraphicFilled = "N"
+    return graphic
+
+
+def _text(text: str, anchor: Sequence[float]) -> Dataset:
+    return item(
+        AnchorPointAnnotationUnits="PIXEL",
+        UnformattedTextValue=text,
+        AnchorPoint=[float(value) for value in anchor],
+        AnchorPointVisibility="N",
+    )

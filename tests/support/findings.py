@@ -1,0 +1,60 @@
+"""Hand-built findings, and an engine that gives them, for tests of what surrounds the engine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.findings import Analysis, DiameterCurve, Lesion, Measurement
+
+
+def pairs(xs, ys):
+    return tuple(zip(xs.tolist(), ys.tolist(), strict=True))
+
+
+def lesion_at(x, y, ds_percent=65.0, reference_px=12.0):
+    """A level vessel, 60 px long, that is narrowest at (x, y)."""
+    along = np.linspace(-30, 30, 61)
+    diameter = reference_px * (1 - ds_percent / 100 * np.exp(-((along / 8) ** 2)))
+    mld = float(diameter.min())
+    half = reference_px / 2
+    measurement = Measurement(
+        method="profile",
+        mld_px=mld,
+        reference_px=reference_px,
+        length_px=28.0,
+        mld_line=((x, y - mld / 2), (x, y + mld / 2)),
+        lumen=pairs(x + along, y - diameter / 2) + pairs(x + along, y + diameter / 2)[::-1],
+        centreline=pairs(x + along, np.full(61, y)),
+        curve=DiameterCurve(
+            tuple(along + 30), tuple(diameter), (reference_px,) * 61, 30.0, (16.0, 44.0)
+        ),
+    )
+    return Lesion(
+        box=(x - 20, y - 14, x + 20, y + 14),
+        score=0.875,
+        region=((x - 14, y - half), (x + 14, y - half), (x + 14, y + half), (x - 14, y + half)),
+        measurement=measurement,
+        artery="LAD",
+        segment="7",
+        ds_by_frame=((0, ds_percent), (1, ds_percent - 4)),
+    )
+
+
+def unmeasured_at(x, y):
+    return Lesion(
+        box=(x - 10, y - 10, x + 10, y + 10),
+        score=0.5,
+        region=((x - 8, y - 4), (x + 8, y - 4), (x + 8, y + 4), (x - 8, y + 4)),
+        unmeasured_reason="another vessel crosses the narrowing",
+    )
+
+
+@dataclass(frozen=True)
+class FixedEngine:
+    """Reports the same lesions in every run, two thirds of the way through."""
+
+    lesions: tuple = ()
+
+    def analyse(self, run, frame_index=None, box=None):
+        key_index = 2 * len(run.frames) // 3 if frame_index is None else frame_index
+        return Analysis("analysed", None, key_index, self.lesions, run.calibration, "fixed 1.0")
