@@ -129,7 +129,11 @@ def _frame_number(header: Dataset, analysis: Analysis) -> int | None:
     assert analysis.key_index is not None
     plain_capture = header.SOPClassUID == SECONDARY_CAPTURES[0]
     several = int(header.get("NumberOfFrames") or 1) > 1
-    return analysis.key_index + 1 if several or ("NumberOfFrames" in header and not plain_capture) else None
+    return (
+        analysis.key_index + 1
+        if several or ("NumberOfFrames" in header and not plain_capture)
+        else None
+    )
 
 
 def _caption(outcome: Outcome) -> str:

@@ -24,7 +24,9 @@ def check_shape(data: bytes, codec: Codec, shape: Shape) -> None:
     try:
         found = _jpeg_2000_shape(data) if codec == "jpeg-2000" else _jpeg_shape(data)
     except (ValueError, struct.error) as error:
-        raise UnreadableError(f"the pixel data is not {codec.upper()} as the header says") from error
+        raise UnreadableError(
+            f"the pixel data is not {codec.upper()} as the header says"
+        ) from error
     if found != shape:
         raise UnreadableError(
             "the header and the pixel data disagree: rows, columns and samples are "
@@ -68,6 +70,10 @@ def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.nda
             pixels = imagecodecs.jpegls_decode(data)
         else:
             pixels = imagecodecs.jpeg2k_decode(data, planar=False)
-        return pixels.transpose(1, 2, 0) if pixels.shape == (3, rows, columns) else pixels.reshape(shape)
+        return (
+            pixels.transpose(1, 2, 0)
+            if pixels.shape == (3, rows, columns)
+            else pixels.reshape(shape)
+        )
     except (RuntimeError, ValueError) as error:
         raise UnreadableError(f"a {codec.upper()} frame is damaged") from error

@@ -125,7 +125,9 @@ def locate_pixels(file: DicomFile) -> Pixels:
 
 
 def _layout(header: Dataset) -> Layout:
-    rows, columns, bits = (int(number(header, k) or 0) for k in ("Rows", "Columns", "BitsAllocated"))
+    rows, columns, bits = (
+        int(number(header, k) or 0) for k in ("Rows", "Columns", "BitsAllocated")
+    )
     stated_frames = number(header, "NumberOfFrames")
     frame_count = 1 if stated_frames is None else int(stated_frames)
     samples = int(number(header, "SamplesPerPixel") or 1)

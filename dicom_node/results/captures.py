@@ -31,7 +31,9 @@ def key_image(subject: Subject, pixels: NDArray[np.uint8]) -> Dataset:
 
 def picture(subject: Subject, page: NDArray[np.uint8]) -> Dataset:
     image = _capture(subject, "picture", "OT", page)
-    image.ImageComments = ascii_text(f"{wording.headline(subject.analysis)}. {wording.RESEARCH_USE}")
+    image.ImageComments = ascii_text(
+        f"{wording.headline(subject.analysis)}. {wording.RESEARCH_USE}"
+    )
     return image
 
 

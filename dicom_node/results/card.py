@@ -82,7 +82,9 @@ def _figure_row(area: Pixels, analysis: Analysis, measurement: Measurement) -> N
     canvas.text(area, f"{measurement.ds_percent:.0f}%", 0, 42, 28, style.REGION)
     step = (area.shape[1] - 84) / 3
     names = ("MLD", "Reference", "Length")
-    for column, (name, value) in enumerate(zip(names, _lengths(analysis, measurement), strict=True)):
+    for column, (name, value) in enumerate(
+        zip(names, _lengths(analysis, measurement), strict=True)
+    ):
         canvas.text(area, name, 90 + step * column, 13, 13, style.MUTED)
         canvas.text(area, value, 90 + step * column, 41, 19)
 
@@ -110,7 +112,9 @@ def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
         return bottom - np.asarray(diameter_px) / y_end * (bottom - top)
 
     span = x_of(curve.lesion_span_px)
-    canvas.paint(area[top:bottom, int(max(span[0], left)) : int(max(span[1], left)) + 1], style.SPAN)
+    canvas.paint(
+        area[top:bottom, int(max(span[0], left)) : int(max(span[1], left)) + 1], style.SPAN
+    )
     for tick in _ticks(y_end * scale, 6 if roomy else 4):
         y = int(y_of(tick / scale))
         area[y, left:] = style.RULE

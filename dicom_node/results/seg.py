@@ -80,7 +80,9 @@ def _description(
     return hd.seg.SegmentDescription(
         segment_number=segment_number,
         segment_label=name,
-        segmented_property_category=codes.ANATOMICAL_STRUCTURE if part else codes.ABNORMAL_STRUCTURE,
+        segmented_property_category=codes.ANATOMICAL_STRUCTURE
+        if part
+        else codes.ABNORMAL_STRUCTURE,
         segmented_property_type=codes.LUMEN if part else codes.STENOSIS,
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(

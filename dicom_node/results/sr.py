@@ -169,7 +169,9 @@ def _no_findings(subject: Subject) -> Group:
         subject,
         ("No lesion detected", uid.generate_uid(None)),
         closed(box_corners(whole_frame)),
-        qualitative_evaluations=[hd.sr.QualitativeEvaluation(codes.SUMMARY, codes.WITHOUT_FINDINGS)],
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(codes.SUMMARY, codes.WITHOUT_FINDINGS)
+        ],
     )
 
 

@@ -15,10 +15,7 @@ from dicom_node.reading.support import XA
 
 SOURCE_TO_DETECTOR_MM = 1000
 SOURCE_TO_PATIENT_MM = 750
-EMPTY = (
-    "PatientBirthDate PatientSex ReferringPhysicianName AccessionNumber Laterality "
-    "PatientOrientation KVP Exposure PositionerPrimaryAngle PositionerSecondaryAngle"
-).split()
+EMPTY = ["PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber", "Laterality", "PatientOrientation", "KVP", "Exposure", "PositionerPrimaryAngle", "PositionerSecondaryAngle"]
 
 
 def write_xa(

@@ -1,0 +1,1 @@
+"""`angionode analyze` over many files: finding them, sharing them out, and resuming."""

@@ -1,0 +1,98 @@
+"""Plans a batch, runs it, and tells the user how it goes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from dicom_node.batch import pools
+from dicom_node.batch.inputs import find_inputs, result_folders
+from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
+from dicom_node.results.instance import product_version
+from dicom_node.results.wording import RESEARCH_USE
+from engine.bundle import load_bundle
+from engine.findings import Box
+from engine.options import EngineOptions
+from engine.pipeline import usable_cores
+from engine.runtime import choose_device
+
+FILES_PER_PROCESS = 12
+"""With fewer, starting a process costs more than it saves."""
+MAX_GPU_PROCESSES = 4
+IGNORED_SHOWN = 5
+
+
+def make_request(options: EngineOptions, frame_index: int | None, box: Box | None) -> Request:
+    manifest = load_bundle(options.model).manifest
+    settings = product_version(), manifest, options.method, options.min_ds_percent, frame_index, box
+    return Request(options, frame_index, box, hashlib.sha256(repr(settings).encode()).hexdigest())
+
+
+def run_batch(
+    paths: Sequence[Path],
+    out: Path,
+    request: Request,
+    *,
+    processes: int | None,
+    scheduler: str | None,
+    resume: bool,
+) -> bool:
+    """Whether there was input and none of it failed."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    found = find_inputs(paths)
+    for error in found.unlisted:
+        console.print(f"{_shown(error.filename)}: cannot be listed: {error.strerror}", style="red")
+    if found.ignored:
+        names = ", ".join(_shown(path.name) for path in found.ignored[:IGNORED_SHOWN])
+        more = ", ..." * (len(found.ignored) > IGNORED_SHOWN)
+        console.print(f"Not images, so left out ({len(found.ignored)}): {names}{more}", style="dim")
+    if not found.files:
+        console.print("No DICOM, PNG, JPEG or TIFF file was found.", style="red")
+        return False
+    out.mkdir(parents=True, exist_ok=True)
+    folders = result_folders(found.files, out.absolute())
+    tasks = [Task(p.absolute(), f, request) for p, f in zip(found.files, folders, strict=True)]
+    to_do = [task for task in tasks if not (resume and is_done(task))]
+    counts: Counter[str] = Counter({"done earlier": len(tasks) - len(to_do)})
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        for finished in bar.track(_run(to_do, processes, scheduler), len(to_do), description=""):
+            counts[finished.status] += 1
+            style = {"analysed": None, "skipped": "yellow", "failed": "red"}[finished.status]
+            place = f"[{counts.total()}/{len(tasks)}]"
+            console.print(
+                f"{place} {_shown(finished.task.folder.name)}: {finished.summary}", style=style
+            )
+    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()) if count)
+    console.print(f"{tally}. Results are in {_shown(out)}")
+    console.print(RESEARCH_USE, style="dim")
+    return not counts["failed"] and not found.unlisted
+
+
+def _run(tasks: Sequence[Task], processes: int | None, scheduler: str | None) -> Iterator[Finished]:
+    if not tasks:
+        return iter(())
+    request = tasks[0].request
+    if not scheduler:
+        most = usable_cores()
+        if choose_device(request.options.device) == "cuda":
+            most = min(most, MAX_GPU_PROCESSES)
+        processes = min(processes or min(most, len(tasks) // FILES_PER_PROCESS), len(tasks))
+        if processes <= 1:
+            return map(run_task, tasks)
+    on_one_core = replace(request, options=replace(request.options, threads=1))
+    tasks = [replace(task, request=on_one_core) for task in tasks]
+    if scheduler:
+        return pools.on_cluster(tasks, scheduler)
+    return pools.on_processes(tasks, processes or 1)
+
+
+def _shown(name: object) -> str:
+    """A file's name may hold bytes that cannot be printed, or that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else "?" for letter in str(name))

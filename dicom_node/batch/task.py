@@ -1,0 +1,98 @@
+"""The work on one file, wherever it runs: in this process, a local worker or a Dask worker."""
+
+import json
+import os
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from dicom_node.batch.inputs import RECORD, read_record
+from dicom_node.process import Outcome, process, write_results
+from dicom_node.results.wording import headline
+from engine.findings import Analysis, Box, Status
+from engine.options import EngineOptions
+from engine.pipeline import Engine
+
+
+@dataclass(frozen=True)
+class Request:
+    options: EngineOptions
+    frame_index: int | None
+    box: Box | None
+    fingerprint: str
+    """Of the release, the bundle and every setting that can change a result."""
+
+
+@dataclass(frozen=True)
+class Task:
+    path: Path
+    folder: Path
+    request: Request
+
+
+@dataclass(frozen=True)
+class Finished:
+    task: Task
+    status: Status
+    summary: str
+
+
+_loading = threading.Lock()
+
+
+@lru_cache(1)
+def _engine(options: EngineOptions, fingerprint: str) -> Engine:
+    """The fingerprint makes a worker that outlives a command notice a replaced bundle."""
+    return Engine(options)
+
+
+def run_task(task: Task) -> Finished:
+    request = task.request
+    with _loading:
+        engine = _engine(request.options, request.fingerprint)
+    try:
+        if not task.path.is_file():
+            return fail(task, "there is no such file")
+        record = _record(task)
+        return _write(
+            task,
+            record,
+            process(task.path, engine, frame_index=request.frame_index, box=request.box),
+        )
+    except OSError as error:
+        return fail(task, f"reading or writing failed: {error.strerror}")
+    except Exception as error:  # noqa: BLE001 - one file must not stop the rest
+        return fail(task, f"internal error: {error!r}")
+
+
+def fail(task: Task, reason: str) -> Finished:
+    outcome = Outcome(Analysis("failed", reason))
+    return _write(task, {"path": os.path.realpath(task.path)}, outcome)
+
+
+def _write(task: Task, record: dict[str, Any], outcome: Outcome) -> Finished:
+    task.folder.mkdir(exist_ok=True)
+    # An earlier result must go before the record changes, or it would pass for the new one.
+    (task.folder / "result.json").unlink(missing_ok=True)
+    failed = outcome.analysis.status == "failed"
+    (task.folder / RECORD).write_text(json.dumps({"path": record["path"]} if failed else record))
+    write_results(outcome, task.folder)
+    return Finished(task, outcome.analysis.status, headline(outcome.analysis))
+
+
+def _record(task: Task) -> dict[str, Any]:
+    stat = task.path.stat()
+    return {
+        "path": os.path.realpath(task.path),
+        "size": stat.st_size,
+        "modified_ns": stat.st_mtime_ns,
+        "settings": task.request.fingerprint,
+    }
+
+
+def is_done(task: Task) -> bool:
+    """A failed file is never done, since its cause may have gone."""
+    finished = (task.folder / "result.json").is_file() and os.access(task.path, os.R_OK)
+    return finished and read_record(task.folder) == _record(task)
