@@ -29,8 +29,7 @@ def make_optimiser(
     ]
     if spec.kind == "sgd":
         return torch.optim.SGD(options, momentum=spec.momentum, nesterov=spec.momentum > 0)
-    on_cuda = next(network.parameters()).is_cuda
-    return torch.optim.AdamW(options, betas=(spec.momentum, 0.999), fused=on_cuda)
+    return torch.optim.AdamW(options, betas=(spec.momentum, 0.999))
 
 
 def set_rates(
