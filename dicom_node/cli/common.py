@@ -1,0 +1,103 @@
+"""What the node's commands share: options, errors and output."""
+
+import getpass
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from dicom_node.operations import Operations
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        help="The configuration file. Default: $ANGIONODE_CONFIG, "
+        "else ~/.config/angionode/angionode.toml if there is one.",
+        show_default=False,
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JobArgument = Annotated[int, typer.Argument(metavar="JOB", help="The job's number.")]
+
+
+def fail(message: object) -> typer.Exit:
+    typer.secho(printable(message, keep="\n"), err=True, fg="red")
+    return typer.Exit(1)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    from dicom_node.config import ConfigError
+    from storage.errors import StorageError
+
+    try:
+        yield
+    except (ConfigError, StorageError) as error:
+        raise fail(error) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise fail(f"{error.filename}: {error.strerror}" if error.filename else error) from None
+
+
+@contextmanager
+def administration(config_file: Path | None, *, creates: bool = False) -> Iterator["Operations"]:
+    from dicom_node.config import config_path, load_config
+    from dicom_node.operations import Operations, open_store
+
+    with plain_errors():
+        config = load_config(config_path(config_file))
+        if not creates and not (config.data_dir / "runs").exists():
+            raise fail(f"No node has run in {config.data_dir}. Name its file with --config.")
+        with closing(open_store(config)) as store:
+            yield Operations(store, config, f"command line ({_user()})")
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(_plain(value), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line for each row, whatever the terminal's width, so that it can be searched."""
+    lines = [list(headings), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))
+        typer.secho(text.rstrip(), bold=number == 0)
+
+
+def printable(value: object, keep: str = "") -> str:
+    """A sender's text cannot steer the terminal."""
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    if isinstance(value, float):
+        return f"{value:.1f}"
+    text = "" if value is None else str(value)
+    return "".join(char if char.isprintable() or char in keep else "?" for char in text)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if hasattr(value, "__dataclass_fields__"):
+        return _plain(vars(value))
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _user() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

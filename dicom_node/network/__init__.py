@@ -1,0 +1,1 @@
+"""Talking to peers: receiving over DICOM, and sending over DICOM and DICOMweb."""

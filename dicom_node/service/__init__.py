@@ -1,0 +1,1 @@
+"""The running node: its workers, senders and housekeeping around one store."""

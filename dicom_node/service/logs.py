@@ -1,0 +1,48 @@
+"""Structured logs on standard error, which name jobs by number and never a patient."""
+
+import logging
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict
+
+
+def configure_logs(log_format: str = "auto", level: int = logging.INFO) -> None:
+    as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            _without_exception_text,
+            structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
+            if as_text
+            else structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    silence_libraries()
+
+
+def silence_libraries() -> None:
+    """The DICOM libraries quote attribute values in their logs and warnings."""
+    for name in ("pydicom", "pynetdicom", "highdicom"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    warnings.simplefilter("ignore")
+
+
+def locate(error: BaseException) -> str:
+    """The error's type and where it was raised. Its text is left out, as it may quote a header."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    cause = getattr(error, "strerror", None) or getattr(error, "orig", None)
+    return f"{type(error).__name__}{f' ({cause})' if cause else ''} at {places}"
+
+
+def _without_exception_text(_logger: object, _method: str, event: EventDict) -> EventDict:
+    if event.pop("exc_info", None) and (error := sys.exception()):
+        event["error"] = locate(error)
+    return event

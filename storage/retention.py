@@ -1,0 +1,141 @@
+"""Removing files: by age, by disk use, orphans, and a patient's data on request.
+
+Rows change first and files go second, so a crash in between leaves only orphans.
+"""
+
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage import audit, outbox
+from storage.errors import StorageError
+from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, instances, jobs, now
+from storage.spool import remove
+from storage.store import Store
+
+ORPHAN_AGE = timedelta(hours=1)
+
+
+def apply_retention(
+    store: Store, keep: timedelta, free_bytes: int = 0, max_bytes: int | None = None
+) -> int:
+    """Removes runs, oldest first, while they are too old or the disk too full; returns how many.
+
+    A run stays while any job of it is unfinished or any result undelivered. Results that were
+    never meant for a peer exist nowhere else, so they outlive their run.
+    """
+    held_bytes = stored_bytes(store) if max_bytes else 0
+    removed = 0
+    for run in _oldest_first(store):
+        over_quota = max_bytes is not None and held_bytes > max_bytes
+        is_young = run.received_at > now() - keep
+        if is_young and not over_quota and store.spool.free_bytes() >= free_bytes:
+            break
+        if _remove_run(store, run.id):
+            held_bytes -= run.size_bytes
+            removed += 1
+    if removed:
+        audit.note(store, "housekeeping", "retention", detail=f"removed {removed} runs")
+    return removed
+
+
+def stored_bytes(store: Store) -> int:
+    total = sa.select(sa.func.sum(instances.c.size_bytes)).where(_has_file())
+    return int(store.rows(total)[0][0] or 0)
+
+
+def sweep_orphans(store: Store, older_than: timedelta = ORPHAN_AGE) -> int:
+    """Removes what a crash left in the spool without a row; returns how many."""
+    cutoff = time.time() - older_than.total_seconds()
+    old = [name for name in store.spool.names() if _changed_before(store, name, cutoff)]
+    known = {row.file for row in store.rows(sa.select(instances.c.file).where(_has_file()))}
+    folders = sa.select(jobs.c.folder).where(jobs.c.folder.is_not(None))
+    orphans = set(old) - known - {row.folder for row in store.rows(folders)}
+    for name in orphans:
+        remove(store.spool.path(name))
+    return len(orphans)
+
+
+def count_of_patient(store: Store, patient_id: str) -> int:
+    return store.rows(sa.select(sa.func.count()).where(instances.c.patient_id == patient_id))[0][0]
+
+
+def erase_patient(store: Store, patient_id: str, actor: str) -> int:
+    """Removes the patient's files and rows, finished or not; returns the number of objects."""
+    if not patient_id:
+        raise StorageError("Give the patient ID.")
+    return _erase(store, instances.c.patient_id == patient_id, actor)
+
+
+def erase_run(store: Store, job_id: int, actor: str) -> int:
+    """Erases one job's object with all its jobs, such as an upload that names no patient."""
+    of_job = sa.select(jobs.c.instance_id).filter_by(id=job_id)
+    return _erase(store, instances.c.id.in_(of_job), actor)
+
+
+def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
+    with store.transaction() as db:
+        query = sa.select(jobs.c.id, jobs.c.folder, instances.c.file).join(instances).where(chosen)
+        found = db.execute(query.with_for_update()).all()
+        erased = db.execute(instances.delete().where(chosen)).rowcount
+        for job in found:
+            audit.record(db, actor, "erase", job.id)
+    for name in {name for job in found for name in (job.folder, job.file) if name}:
+        remove(store.spool.path(name))
+    if store.is_sqlite:
+        # The write-ahead log still holds the deleted rows.
+        with store.engine.connect() as db:
+            db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return erased
+
+
+def is_needed() -> sa.Exists:
+    """Whether the enclosing query's instance has unfinished work or undelivered results."""
+    is_open = (jobs.c.state + "").in_(OPEN_JOBS) | outbox.exists_for_job(*OPEN_DELIVERIES)
+    return sa.exists().where(jobs.c.instance_id == instances.c.id, is_open)
+
+
+def is_only_copy() -> sa.ColumnElement[bool]:
+    """Whether the enclosing query's job has results that were never meant for a peer."""
+    return (jobs.c.state == "analysed") & ~outbox.exists_for_job()
+
+
+def _has_file() -> sa.ColumnElement[bool]:
+    return instances.c.file > ""
+
+
+def _removable() -> sa.Select[Any]:
+    columns = (instances.c[name] for name in ("id", "file", "size_bytes", "received_at"))
+    return sa.select(*columns).where(_has_file(), ~is_needed())
+
+
+def _oldest_first(store: Store) -> Iterator[Row]:
+    query, after = _removable().order_by(instances.c.id).limit(100), 0
+    while runs := store.rows(query.where(instances.c.id > after)):
+        yield from runs
+        after = runs[-1].id
+
+
+def _remove_run(store: Store, instance_id: int) -> bool:
+    with store.transaction() as db:
+        db.execute(sa.select(instances.c.id).filter_by(id=instance_id).with_for_update())
+        run = db.execute(_removable().where(instances.c.id == instance_id)).first()
+        if run is None:
+            return False
+        spent = (jobs.c.instance_id == instance_id) & ~is_only_copy()
+        folders = db.scalars(sa.select(jobs.c.folder).where(spent)).all()
+        db.execute(jobs.update().where(spent), {"folder": None})
+        db.execute(instances.update().filter_by(id=instance_id), {"file": None})
+    for name in filter(None, [run.file, *folders]):
+        remove(store.spool.path(name))
+    return True
+
+
+def _changed_before(store: Store, name: str, cutoff: float) -> bool:
+    try:
+        return store.spool.path(name).stat().st_ctime < cutoff
+    except FileNotFoundError:
+        return False

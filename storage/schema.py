@@ -1,0 +1,193 @@
+"""The tables. A change here needs a migration and a new `REVISION`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+
+OPEN_JOBS = ("queued", "running", "held")
+FINISHED_JOBS = ("analysed", "skipped", "failed")
+OPEN_DELIVERIES = ("pending", "uncommitted", "failed")
+
+Row = sa.Row[Any]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Time(sa.TypeDecorator[datetime]):
+    """An aware time, kept as seconds since 1970, which every database orders and compares alike."""
+
+    impl = sa.Double
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> float | None:
+        return None if value is None else value.timestamp()
+
+    def process_result_value(self, value: float | None, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(value, UTC)
+
+
+metadata = sa.MetaData()
+
+
+def _table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    # Ids are never used twice, so the audit trail stays true after an erasure.
+    key = sa.Column("id", sa.Integer, primary_key=True)
+    return sa.Table(name, metadata, key, *items, sqlite_autoincrement=True)
+
+
+def _parent(name: str, table: str) -> sa.Column[int]:
+    return sa.Column(
+        name, sa.Integer, sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False
+    )
+
+
+def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+instances = _table(
+    "instances",
+    _required("sop_instance_uid"),
+    # Counts the different contents received under one UID. Null for an upload, which stands alone.
+    sa.Column("version", sa.Integer),
+    _required("digest"),
+    _required("sop_class_uid"),
+    _required("study_uid"),
+    _required("patient_id"),
+    _required("patient_name"),
+    _required("accession_number"),
+    _required("study_date"),
+    _required("label"),
+    _required("frames", sa.Integer),
+    _required("size_bytes", sa.BigInteger),
+    _required("source"),
+    _required("received_at", Time),
+    # Null when it was never kept, or retention has removed it.
+    sa.Column("file", sa.Text),
+    sa.Index("instances_by_uid", "sop_instance_uid", "version", unique=True),
+    sa.Index("instances_by_study", "study_uid"),
+    sa.Index("instances_by_patient", "patient_id"),
+    sa.Index("instances_by_file", "file"),
+)
+
+jobs = _table(
+    "jobs",
+    _parent("instance_id", "instances"),
+    _required("state"),
+    sa.Column("reason", sa.Text),
+    _required("origin"),
+    _required("priority", sa.Integer),
+    # The kinds of result object that each peer gets, by its name. Empty: nothing is sent.
+    _required("destinations", sa.JSON),
+    sa.Column("frame_index", sa.Integer),
+    sa.Column("box", sa.JSON(none_as_null=True)),
+    # Tries that the job itself ended, and tries that ended because its node did.
+    _required("attempts", sa.Integer),
+    _required("interruptions", sa.Integer),
+    sa.Column("owner", sa.Text),
+    sa.Column("claim", sa.Text),
+    # When a queued job may start; when a running job's lease ends.
+    _required("due_at", Time),
+    _required("created_at", Time),
+    sa.Column("started_at", Time),
+    sa.Column("finished_at", Time),
+    sa.Column("key_frame", sa.Integer),
+    sa.Column("model", sa.Text),
+    sa.Column("lesion_count", sa.Integer),
+    sa.Column("worst_ds_percent", sa.Double),
+    sa.Column("folder", sa.Text),
+    sa.Index("jobs_in_turn", "state", "priority", "id"),
+    sa.Index("jobs_by_state", "state", "id"),
+    sa.Index("jobs_by_instance", "instance_id"),
+    sa.Index("jobs_by_finish", "finished_at"),
+)
+
+LESION_FIGURES = (
+    *("score", "x0", "y0", "x1", "y1", "ds_percent"),
+    *("mld_px", "reference_px", "length_px", "mld_mm", "reference_mm", "length_mm"),
+)
+
+lesions = _table(
+    "lesions",
+    _parent("job_id", "jobs"),
+    _required("number", sa.Integer),
+    *(sa.Column(name, sa.Double) for name in LESION_FIGURES),
+    sa.Column("artery", sa.Text),
+    sa.Column("segment", sa.Text),
+    sa.Index("lesions_by_job", "job_id"),
+)
+
+results = _table(
+    "results",
+    _parent("job_id", "jobs"),
+    _required("kind"),
+    _required("sop_class_uid"),
+    _required("sop_instance_uid"),
+    _required("series_instance_uid"),
+    _required("file_name"),
+    sa.Index("results_by_job", "job_id"),
+    sa.Index("results_by_uid", "sop_instance_uid"),
+)
+
+deliveries = _table(
+    "deliveries",
+    _parent("result_id", "results"),
+    _required("peer"),
+    _required("priority", sa.Integer),
+    _required("state"),
+    sa.Column("reason", sa.Text),
+    _required("attempts", sa.Integer),
+    sa.Column("owner", sa.Text),
+    # When it is next tried; while it has an owner, when the lease ends.
+    _required("due_at", Time),
+    sa.Column("transaction_uid", sa.Text),
+    _required("created_at", Time),
+    sa.Column("sent_at", Time),
+    sa.Column("committed_at", Time),
+    sa.Index("deliveries_in_turn", "state", "peer", "priority", "id"),
+    sa.Index("deliveries_by_result", "result_id", "peer", unique=True),
+)
+
+peers = sa.Table(
+    "peers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("failures", sa.Integer),
+    sa.Column("problem", sa.Text),
+    sa.Column("retry_at", Time),
+    sa.Column("reached_at", Time),
+)
+
+nodes = sa.Table(
+    "nodes",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("started_at", Time),
+    _required("seen_at", Time),
+    _required("details", sa.JSON),
+    _required("reload_wanted", sa.Boolean),
+    sa.Column("reload_problem", sa.Text),
+)
+
+# Running totals, so that status never counts the history.
+totals = sa.Table(
+    "totals",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("value", sa.BigInteger),
+)
+
+audit = _table(
+    "audit",
+    _required("at", Time),
+    _required("actor"),
+    _required("action"),
+    sa.Column("job_id", sa.Integer),
+    _required("detail"),
+    sa.Index("audit_by_job", "job_id"),
+)
