@@ -35,6 +35,8 @@ class Yolo(nn.Module):
         super().__init__()
         self.segment = segment
         plan = YAML.load(ROOT / "cfg/models/11" / f"yolo11{'-seg' if segment else ''}.yaml")
+        if scale not in plan["scales"]:
+            raise BundleError(f"YOLO11 has no scale {scale!r}, only {', '.join(plan['scales'])}.")
         self.encoder: nn.Module | None = None
         if backbone:
             encoder: Any = timm.create_model(

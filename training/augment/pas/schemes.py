@@ -18,7 +18,7 @@ class Pas(Strict):
     static: bool = True
     dynamic: bool = True
     mosaic: bool = False
-    mosaic_until: float = Field(0.8, ge=0, le=1)
+    mosaic_until: float = Field(default=0.8, ge=0, le=1)
     """The share of the run; the default leaves the last ten of fifty epochs without."""
 
     def variants(self) -> dict[Variant, float]:

@@ -1,4 +1,4 @@
-"""ultralytics' losses, with both papers' weights: 7.5 CIoU, 0.5 class, 1.5 DFL and 7.5 mask."""
+"""ultralytics' losses, with its default weights: 7.5 CIoU, 0.5 class, 1.5 DFL and 7.5 mask."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -48,9 +48,9 @@ class YoloLoss:
         model: Any = SimpleNamespace(
             model=network.model, parameters=network.parameters, args=weights
         )
-        self._loss: Any = (BatchedMaskLoss if network.segment else v8DetectionLoss)(model)
+        self._loss = (BatchedMaskLoss if network.segment else v8DetectionLoss)(model)
         if varifocal:
-            self._loss.bce = _varifocal
+            self._loss.bce = _varifocal  # type: ignore[assignment]
 
     def __call__(
         self, outputs: tuple[Tensor, ...], labels: dict[str, Tensor], side_px: int

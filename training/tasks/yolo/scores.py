@@ -44,7 +44,7 @@ def mask_f1(frames: Seen) -> Validation:
 
 def _f1_by_score(sample: Sample, view: Letterbox, outputs: Outputs, mask: float) -> list[float]:
     lesions = propose("yolo", outputs, Thresholds(mask=mask, score=_SCORES[0]), view)
-    true = sample.lesion_masks().any(axis=0)
+    true = np.logical_or.reduce(sample.lesion_masks())
     found = np.zeros_like(true)
     by_count = [pixel_f1(found, true)]
     for lesion in lesions:
