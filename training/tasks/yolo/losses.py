@@ -55,7 +55,8 @@ class YoloLoss:
     def __call__(
         self, outputs: tuple[Tensor, ...], labels: dict[str, Tensor], side_px: int
     ) -> Tensor:
-        named = dict(zip(("boxes", "scores", "mask_coefficient", "proto"), outputs, strict=False))
+        names = ("boxes", "scores", "mask_coefficient", "proto")
+        named: Any = dict(zip(names, outputs, strict=False))
         # It reads nothing from the features but their sizes.
         sizes = [outputs[0].new_empty(0, 0, side_px // x, side_px // x) for x in STRIDES_PX]
         return self._loss(named | {"feats": sizes}, labels)[0].sum()
