@@ -26,18 +26,18 @@ class Strict(BaseModel):
 
 
 class Thresholds(Strict):
-    mask: float = Field(0.5, gt=0, lt=1)
+    mask: float = Field(default=0.5, gt=0, lt=1)
     """The probability from which a pixel belongs to a lesion's region."""
-    score: float = Field(0.5, ge=0, lt=1)
+    score: float = Field(default=0.5, ge=0, lt=1)
     """The score from which a lesion is proposed."""
-    min_area_px: float = Field(0, ge=0)
+    min_area_px: float = Field(default=0, ge=0)
     """In the network's input."""
 
 
 class NetworkSpec(Strict):
     architecture: Architecture
     arguments: dict[str, Any] = {}
-    input_px: int | None = Field(None, ge=32, le=2048, multiple_of=32)
+    input_px: int | None = Field(default=None, ge=32, le=2048, multiple_of=32)
     """The side of the square input; any size, at the frame's own scale, when absent."""
     thresholds: Thresholds = Thresholds()
     training: dict[str, Any] = {}

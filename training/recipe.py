@@ -16,34 +16,34 @@ class RecipeError(Exception):
 class Optimiser(Strict):
     kind: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(default=0.01, ge=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     """AdamW's first beta, or SGD's Nesterov momentum."""
-    from_step: int = Field(0, ge=0)
+    from_step: int = Field(default=0, ge=0)
     """It takes over from the optimiser before it at this step."""
 
 
 class Schedule(Strict):
     steps: int = Field(gt=0)
     batch: int = Field(gt=0)
-    minutes: float | None = Field(None, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
     """A time budget: the whole schedule is squeezed into it if the steps would take longer."""
     optimisers: list[Optimiser] = Field([Optimiser()], min_length=1)
     decay: Literal["cosine", "linear"] = "cosine"
-    cycles: int = Field(1, gt=0)
+    cycles: int = Field(default=1, gt=0)
     """More than one gives warm restarts."""
-    warmup: float = Field(0.03, ge=0, lt=1)
+    warmup: float = Field(default=0.03, ge=0, lt=1)
     """The share of the run over which the learning rate rises."""
-    warmup_bias_rate: float = Field(0, ge=0)
+    warmup_bias_rate: float = Field(default=0, ge=0)
     """The learning rate that biases start from; that of weights starts from zero."""
-    warmup_momentum: float | None = Field(None, ge=0, lt=1)
-    encoder_rate: float = Field(1, ge=0)
+    warmup_momentum: float | None = Field(default=None, ge=0, lt=1)
+    encoder_rate: float = Field(default=1, ge=0)
     """The learning rate of a network's `encoder`, as a multiple of the rest's."""
-    average: float = Field(0.998, ge=0, lt=1)
+    average: float = Field(default=0.998, ge=0, lt=1)
     """The decay of the moving average of the weights, which is what is validated and kept."""
-    validations: int = Field(10, gt=0)
+    validations: int = Field(default=10, gt=0)
     keep: Literal["best", "last"] = "best"
-    patience: int | None = Field(None, gt=0)
+    patience: int | None = Field(default=None, gt=0)
     """Stop after this many validations without a better score."""
     compile: bool = False
     """Use torch.compile on CUDA: a minute or two to start, then faster steps."""
@@ -63,7 +63,7 @@ class Stage(Strict):
 
 class Recipe(Strict):
     name: str
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     stages: dict[str, Stage] = Field(min_length=1)
 
     def within(self, minutes: float) -> "Recipe":

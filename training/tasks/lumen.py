@@ -96,8 +96,8 @@ def _spots(rng: np.random.Generator, *choices: Planes) -> np.ndarray:
 
 
 class Settings(Strict):
-    simulated: int = Field(3000, gt=0, lt=1_000_000)
-    crop_px: int = Field(128, ge=32, multiple_of=32)
+    simulated: int = Field(default=3000, gt=0, lt=1_000_000)
+    crop_px: int = Field(default=128, ge=32, multiple_of=32)
 
 
 class LumenTask:

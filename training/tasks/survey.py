@@ -27,14 +27,14 @@ _MIN_AREA_PX = 80
 
 
 class Settings(Strict):
-    window_px: int = Field(SIDE_PX, ge=64, le=SIDE_PX, multiple_of=32)
+    window_px: int = Field(default=SIDE_PX, ge=64, le=SIDE_PX, multiple_of=32)
     """Smaller than the frame, it gives crops near the labels: quicker, with less context."""
-    simulated: int = Field(3000, ge=8, lt=1_000_000)
+    simulated: int = Field(default=3000, ge=8, lt=1_000_000)
     shares: tuple[float, float, float] = (0.6, 0.28, 0.12)
     """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
     teachers: list[str] = []
     """Earlier stages whose mean prediction fills in the labels that a frame lacks."""
-    teacher_share: float = Field(0.3, ge=0, le=1)
+    teacher_share: float = Field(default=0.3, ge=0, le=1)
     """How much of that prediction is also mixed into real lesion labels."""
 
 
