@@ -6,6 +6,7 @@ import typer
 
 from dicom_node.cli import administer, inspect, setup
 from dicom_node.cli.analyze import analyze
+from dicom_node.cli.demo import demo
 from dicom_node.cli.serve import serve, worker
 
 app = typer.Typer(
@@ -34,7 +35,7 @@ def main(
 
 
 for _panel, _commands in {
-    "Run": (serve, analyze, worker),
+    "Run": (demo, serve, analyze, worker),
     "Set up": (setup.check, setup.echo, setup.explain, setup.reload),
     "Look": (inspect.status, inspect.jobs, inspect.show, inspect.audit),
     "Administer": (

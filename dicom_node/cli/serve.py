@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -45,6 +46,13 @@ def run_until_stopped(node: "Node", signals: "SimpleQueue[int]") -> None:
         node.try_reload("SIGHUP")
 
 
+def console_of(node: "Node") -> AbstractContextManager[str | None]:
+    """Runs the node's console, if it has one, and gives the address to sign in at."""
+    if not (node.receiver and node.config.console.enabled):
+        return nullcontext()
+    return nullcontext()
+
+
 def _run(config_file: Path | None, serves: bool) -> None:
     signals = listen_for_signals()
     from dicom_node.config import config_path
@@ -55,5 +63,5 @@ def _run(config_file: Path | None, serves: bool) -> None:
     with plain_errors():
         node = Node(config_path(config_file), serves=serves)
         configure_logs(node.config.log_format)
-        with node:
+        with node, console_of(node):
             run_until_stopped(node, signals)

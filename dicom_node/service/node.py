@@ -4,7 +4,6 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -17,7 +16,6 @@ from dicom_node.config import Config, ConfigError, load_config
 from dicom_node.network import tls
 from dicom_node.network.receiver import Receiver
 from dicom_node.operations import Operations, is_disk_full, open_store
-from dicom_node.service import worker_process
 from dicom_node.service.housekeeping import Housekeeping
 from dicom_node.service.loop import Loop
 from dicom_node.service.sender import Sender
@@ -37,13 +35,7 @@ log = structlog.get_logger()
 class Node:
     """Runs within a `with` block. Without `serves` it only analyses, for another node's queue."""
 
-    def __init__(
-        self,
-        config_path: Path,
-        *,
-        serves: bool = True,
-        worker_command: Sequence[str] = worker_process.COMMAND,
-    ) -> None:
+    def __init__(self, config_path: Path, *, serves: bool = True) -> None:
         self.config_path = config_path
         self.config = load_config(config_path)
         """Replaced as a whole by a reload, so read it afresh for each piece of work."""
@@ -56,7 +48,7 @@ class Node:
         self.receiver = Receiver(self.store, self._config, self.name) if serves else None
         self._housekeeping = Housekeeping(self.store, self._config) if serves else None
         self._supervisors = [
-            Supervisor(self.store, self._config, self.name, worker_command)
+            Supervisor(self.store, self._config, self.name)
             for _ in range(self.config.workers.count or (0 if serves else 1))
         ]
         self._senders: dict[str, Sender] = {}

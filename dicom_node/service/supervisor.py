@@ -3,7 +3,7 @@
 import errno
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import structlog
@@ -26,11 +26,8 @@ log = structlog.get_logger()
 
 
 class Supervisor:
-    def __init__(
-        self, store: Store, current_config: Callable[[], Config], owner: str, command: Sequence[str]
-    ) -> None:
+    def __init__(self, store: Store, current_config: Callable[[], Config], owner: str) -> None:
         self._store, self._config, self._owner = store, current_config, owner
-        self._command = command
         self._worker: WorkerProcess | None = None
         self._analysis: Analysis | None = None
         self._claimed: Row | None = None
@@ -70,7 +67,7 @@ class Supervisor:
         if self._worker and self._worker.is_alive and self._analysis == config.analysis:
             return self._worker
         self._drop_worker()
-        self._worker, self._analysis = WorkerProcess(self._command), config.analysis
+        self._worker, self._analysis = WorkerProcess(), config.analysis
         settings = config.analysis.model_dump(mode="json", exclude_none=True)
         limits = config.workers.model_copy(update={"timeout_s": START_TIMEOUT_S})
         try:

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
@@ -23,11 +22,11 @@ class WorkerError(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self) -> None:
         self._line, theirs = Pipe()
         with theirs:
             self._process = psutil.Popen(
-                [*command, str(theirs.fileno())],
+                [*COMMAND, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )

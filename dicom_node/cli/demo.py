@@ -1,0 +1,100 @@
+"""`angionode demo`."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicom_node.cli import serve
+from dicom_node.cli.common import fail, plain_errors, print_table, printable
+
+if TYPE_CHECKING:
+    from dicom_node.demo import Trip
+    from engine.simulator.arteries import TrueLesion
+
+
+def demo(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(exists=True, dir_okay=False, help="DICOM runs. Default: a simulated one."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="An empty folder. Default: a new temporary one."),
+    ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Afterwards, keep the web console open.")
+    ] = False,
+) -> None:
+    """Start a node and a stand-in PACS on loopback, and make one full round trip."""
+    from dicom_node import demo as steps
+    from dicom_node.network.stand_in import StandInPacs
+    from dicom_node.results.wording import RESEARCH_USE
+    from dicom_node.service.logs import configure_logs
+    from dicom_node.service.node import Node
+
+    configure_logs("text", logging.ERROR)
+    os.umask(0o077)
+    with plain_errors():
+        folder = out.absolute() if out else Path(tempfile.mkdtemp(prefix="angionode-demo-"))
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise fail(f"{folder} is not empty.")
+        with (
+            StandInPacs(folder / "pacs") as pacs,
+            Node(steps.write_config(folder, pacs, console)) as node,
+        ):
+            truth = [] if files else steps.simulate(folder / "simulated.dcm")
+            node.wait_for_workers(steps.TIMEOUT_S)
+            went_well = True
+            for path in files or [folder / "simulated.dcm"]:
+                what = printable(path) if files else "a simulated run with one known stenosis"
+                typer.secho(f"The PACS sends {what}", bold=True)
+                went_well &= _report(steps.round_trip(node, pacs, path), truth)
+            typer.echo(f"What the PACS received is in {folder / 'pacs'}\n{RESEARCH_USE}")
+            if console:
+                signals = serve.listen_for_signals()
+                with serve.console_of(node) as address:
+                    typer.echo(f"The console is at {address}\nCtrl-C ends the demo.")
+                    serve.run_until_stopped(node, signals)
+            else:
+                typer.echo("To look around in the web console: angionode demo --console")
+    raise typer.Exit(0 if went_well else 1)
+
+
+def _report(trip: "Trip | str", truth: "list[TrueLesion | None]") -> bool:
+    from dicom_node.demo import beside_truth
+
+    if isinstance(trip, str):
+        typer.echo(f"Not taken: {printable(trip)}\n")
+        return False
+    job, summary = trip.job, trip.summary
+    if summary and job.state == "analysed":
+        typer.echo(f"{summary['summary']}, in frame {job.key_frame} of {job.frames}")
+        typer.echo(f"Back at the PACS after {trip.seconds:.1f} s: {', '.join(trip.returned)}")
+    else:
+        typer.echo(f"{job.state.capitalize()}: {printable(job.reason)}")
+    went_well = job.state in ("analysed", "skipped") and not job.delivery_failed
+    if truth:
+        true_lesion = job.key_frame and truth[job.key_frame - 1]
+        figures = beside_truth(summary, true_lesion) if summary and true_lesion else []
+        if figures:
+            print_table(("", "measured", "true"), figures)
+        else:
+            typer.echo("The simulated stenosis was not measured.")
+            went_well = False
+    elif summary and summary["lesions"]:
+        unit = "mm" if summary["mm_per_pixel"] else "px"
+        keys = ("ds_percent", f"mld_{unit}", f"reference_{unit}", f"length_{unit}")
+        print_table(
+            ("lesion", "DS %", f"MLD {unit}", f"reference {unit}", f"length {unit}", ""),
+            (
+                (number, *(lesion[key] for key in keys), lesion["reason"])
+                for number, lesion in enumerate(summary["lesions"], 1)
+            ),
+        )
+    typer.echo(f"Picture: {trip.picture}\n" if trip.picture else "")
+    return went_well

@@ -1,0 +1,125 @@
+"""A node in this process, or in one of its own, with the scripted engine unless told otherwise."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from dicom_node.config import load_config
+from dicom_node.operations import open_store
+from dicom_node.service import worker_process
+from dicom_node.service.logs import configure_logs
+from dicom_node.service.node import Node
+from storage import history
+from tests.support import scripted
+from tests.support.pacs import HOST, calling, wait_until
+
+ANGIONODE = (str(Path(sys.executable).with_name("angionode")),)
+SCRIPTED = (sys.executable, "-m", "tests.support.scripted")
+CALLER = {"ae_title": "PACS", "host": HOST}
+DEFAULTS = {
+    "data_dir": "data",
+    "listen": {"port": 0},
+    "console": {"enabled": False},
+    "delivery": {"longest_wait_s": 0.2},
+    "housekeeping": {"echo_minutes": 0, "min_free_gb": 0},
+}
+
+
+def write_config(folder, **settings):
+    """Tables are merged with `DEFAULTS`, key by key."""
+    merged = DEFAULTS | {
+        key: DEFAULTS.get(key, {}) | value if isinstance(value, dict) else value
+        for key, value in settings.items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "angionode.toml"
+    path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in merged.items()))
+    return path
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, default=str)
+
+
+@contextmanager
+def running_node(folder=None, *, path=None, real_engine=False, **settings):
+    """Give a folder and settings, or a configuration file's `path`."""
+    configure_logs("json")
+    command = worker_process.COMMAND if real_engine else scripted.WORKER
+    with (
+        mock.patch.object(worker_process, "COMMAND", command),
+        Node(path or write_config(folder, **settings)) as node,
+    ):
+        yield node
+
+
+def all_jobs(store):
+    """Oldest first."""
+    return history.search_jobs(store, size=1_000_000).rows[::-1]
+
+
+def settled(store):
+    """The jobs, once none is queued, running or waiting for a peer."""
+
+    def is_busy(job):
+        return job.state in ("queued", "running") or job.delivery_waiting
+
+    wait_until(lambda: not any(map(is_busy, all_jobs(store))))
+    return all_jobs(store)
+
+
+def files_in(store, area=""):
+    return [name for name in store.spool.names() if name.startswith(area)]
+
+
+class NodeProcess:
+    """`angionode serve` on a fixed port. Its log is appended to `log` beside the configuration."""
+
+    def __init__(self, path, command=SCRIPTED):
+        self.path, self.log, self._command = path, path.with_name("log"), command
+        self.config = load_config(path)
+        self.port = self.config.listen.port
+        self.process = None
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = psutil.Popen(
+                [*self._command, "serve", "--config", str(self.path)],
+                cwd=scripted.ROOT,
+                stderr=log,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            )
+        wait_until(self._answers, 120)
+        return self
+
+    def kill(self, workers_too=True):
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *(self.process.children() if workers_too else ())]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def store(self):
+        return closing(open_store(self.config))
+
+    def _answers(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with suppress(OSError), calling(self.port):
+            return True
+        return False

@@ -1,0 +1,62 @@
+"""The real node and worker, around an engine that is quick and misbehaves on cue.
+
+    python -m tests.support.scripted ARGUMENTS    as `angionode ARGUMENTS`
+
+A run's frame time is its cue; see `CUES`.
+"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+WORKER = (
+    sys.executable,
+    "-c",
+    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import tests.support.scripted as s; s.work()",
+)
+CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "gpu": 905, "slow": 906}
+
+
+class ScriptedEngine:
+    """Decodes every frame, and finds one lesion in the middle of the last."""
+
+    model = "scripted 1.0"
+
+    def __init__(self, options):
+        self.device = "cpu" if options.device == "cpu" else "cuda"
+
+    def analyse(self, run, frame_index=None, box=None):
+        from engine.findings import Analysis
+        from tests.support.findings import lesion_at
+
+        cue = {value: name for name, value in CUES.items()}.get(run.frame_ms)
+        if cue == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if cue == "raise":
+            raise KeyError("Secret^Name")
+        if cue == "gpu" and self.device == "cuda":
+            raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
+        ballast = b"x" * 600_000_000 if cue == "hog" else b""
+        time.sleep(600 if ballast or cue == "hang" else 1.5 if cue == "slow" else 0)
+        for frame in run.frames:
+            rows, columns = frame.shape
+        key_index = len(run.frames) - 1 if frame_index is None else frame_index
+        lesions = (lesion_at(columns / 2, rows / 2),) if min(rows, columns) >= 64 else ()
+        return Analysis("analysed", None, key_index, lesions, run.calibration, self.model)
+
+
+def work():
+    from dicom_node.service import worker
+
+    worker.main(ScriptedEngine)
+
+
+if __name__ == "__main__":
+    from dicom_node.cli import app
+    from dicom_node.service import worker_process
+
+    worker_process.COMMAND = WORKER
+    app()
