@@ -13,7 +13,7 @@ import cv2
 from pydicom import Dataset
 
 from dicom_node.reading import geometry
-from dicom_node.reading.header import open_dicom, run_label
+from dicom_node.reading.header import number, open_dicom, run_label
 from dicom_node.reading.source import Source, dicom_source, is_picture, picture_source
 from dicom_node.reading.support import (
     SECONDARY_CAPTURES,
@@ -126,14 +126,12 @@ def write_results(
 
 
 def _frame_number(header: Dataset, analysis: Analysis) -> int | None:
+    """A reference may name a frame only in a multi-frame object."""
     assert analysis.key_index is not None
-    plain_capture = header.SOPClassUID == SECONDARY_CAPTURES[0]
-    several = int(header.get("NumberOfFrames") or 1) > 1
-    return (
-        analysis.key_index + 1
-        if several or ("NumberOfFrames" in header and not plain_capture)
-        else None
-    )
+    frame_count = number(header, "NumberOfFrames")
+    if frame_count is None or (frame_count == 1 and header.SOPClassUID == SECONDARY_CAPTURES[0]):
+        return None
+    return analysis.key_index + 1
 
 
 def _caption(outcome: Outcome) -> str:

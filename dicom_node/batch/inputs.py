@@ -28,7 +28,7 @@ class Found:
 
 
 def find_inputs(paths: Sequence[Path]) -> Found:
-    """A file that is named is always an input, so that a bad one is reported and not passed over."""
+    """A file that is named is always an input, so that a bad one is reported."""
     found = Found()
     for path in paths:
         if path.is_dir():

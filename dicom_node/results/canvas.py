@@ -25,10 +25,11 @@ def _font(size: int) -> Any:
 @lru_cache(512)
 def _lettering(words: str, size: int) -> NDArray[np.float32]:
     """Coverage from 0 to 1, with the baseline `size` rows down."""
-    font = _font(size)
-    image = Image.new("L", (int(font.getlength(words)) + 2, size * 4 // 3))
-    ImageDraw.Draw(image).text((0, size), words, 255, font, anchor="ls")
-    return np.asarray(image, np.float32) / 255
+    # Drawn large and reduced, and with wider spaces: small sizes of this font run words together.
+    font, words = _font(2 * size), words.replace(" ", "  ")
+    image = Image.new("L", (int(font.getlength(words)) + 2, size * 8 // 3))
+    ImageDraw.Draw(image).text((0, 2 * size), words, 255, font, anchor="ls")
+    return np.asarray(image.reduce(2), np.float32) / 255
 
 
 def text(

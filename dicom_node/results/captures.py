@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.valuerep import format_number_as_ds
 
 from dicom_node.reading.geometry import pixel_aspect
 from dicom_node.results import wording
-from dicom_node.results.instance import Subject, ascii_text, code_item, new_instance
+from dicom_node.results.instance import Subject, ascii_text, code_item, new_instance, spacing
 from dicom_node.results.kinds import Kind
 
 SOURCE_PURPOSE = ("121322", "DCM", "Source image for image processing operation")
@@ -19,8 +18,7 @@ def key_image(subject: Subject, pixels: NDArray[np.uint8]) -> Dataset:
     image.ImageComments = wording.RESEARCH_USE
     image.WindowCenter, image.WindowWidth = 128, 256
     if calibration := subject.analysis.calibration:
-        spacing = calibration.row_mm, calibration.column_mm
-        image.PixelSpacing = [format_number_as_ds(float(mm)) for mm in spacing]
+        image.PixelSpacing = spacing(calibration)
         fiducial = calibration.method == "fiducial"
         image.PixelSpacingCalibrationType = "FIDUCIAL" if fiducial else "GEOMETRY"
         image.PixelSpacingCalibrationDescription = wording.CALIBRATIONS[calibration.method]

@@ -1,6 +1,6 @@
-"""The coded concepts of the SEG and the SR."""
+"""The coded concepts of the SEG and the SR, built once and shared between documents."""
 
-from pydicom.sr.coding import Code
+from highdicom.sr import CodedConcept as Code
 
 from engine.findings import Artery, Lesion
 from engine.run import CalibrationMethod
@@ -19,7 +19,7 @@ MLD = Code("397413000", "SCT", "Minimum lumen diameter")
 REFERENCE_DIAMETER = Code("397413000", "SCT", "Reference lumen diameter")
 MINIMUM = Code("255605001", "SCT", "Minimum")
 RECONSTRUCTED = Code("122404", "DCM", "Reconstructed")
-INTERPOLATED_REFERENCE = Code("122490", "DCM", "Interpolated Local Reference")
+FITTED_REFERENCE = Code("122489", "DCM", "Curve Fitted Reference")
 DS = Code("408715008", "SCT", "Lumen Diameter Stenosis")
 AREA_STENOSIS = Code("408714007", "SCT", "Lumen Area Stenosis")
 CIRCULAR_METHOD = Code("122473", "DCM", "Circular method")
@@ -29,6 +29,8 @@ CERTAINTY = Code("111012", "DCM", "Certainty of Finding")
 MLD_SITE = Code("122382", "DCM", "Site of Lumen Minimum")
 SYNTAX_SEGMENT = Code("SEGMENT", PRIVATE_SCHEME, "SYNTAX segment")
 
+DEVICE = Code("121007", "DCM", "Device")
+EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 COMMENT = Code("121106", "DCM", "Comment")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
 WITHOUT_FINDINGS = Code("111241", "DCM", "All algorithms succeeded; without findings")

@@ -18,6 +18,7 @@ from dicom_node.reading.header import number, run_label
 from dicom_node.reading.support import PRODUCT
 from dicom_node.results.kinds import Kind, Reference
 from engine.findings import Analysis
+from engine.run import Calibration
 
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"),
@@ -91,6 +92,10 @@ def instance_reference(reference: Reference) -> Dataset:
         ReferencedSOPClassUID=reference.sop_class_uid,
         ReferencedSOPInstanceUID=reference.sop_instance_uid,
     )
+
+
+def spacing(calibration: Calibration) -> list[str]:
+    return [f"{calibration.row_mm:.8g}", f"{calibration.column_mm:.8g}"]
 
 
 def ascii_text(text: str) -> str:

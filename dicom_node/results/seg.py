@@ -22,6 +22,7 @@ from dicom_node.results.instance import (
     model_name,
     product_version,
     reference_to,
+    spacing,
     stamp,
 )
 from dicom_node.results.shapes import fill
@@ -68,6 +69,8 @@ def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
     # OHIF fails without these two, which the standard allows only with a frame of reference.
     shared = seg.SharedFunctionalGroupsSequence[0]
     shared.PixelMeasuresSequence = [item(SliceThickness=1)]
+    if calibration := subject.analysis.calibration:
+        shared.PixelMeasuresSequence[0].PixelSpacing = spacing(calibration)
     shared.PlaneOrientationSequence = [item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
     return seg
 

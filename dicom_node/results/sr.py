@@ -7,7 +7,6 @@ from typing import Any, Literal
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.sr.coding import Code
 
 from dicom_node.reading.support import PRODUCT
 from dicom_node.results import codes, wording
@@ -29,6 +28,7 @@ from engine.findings import Lesion, Point
 SOP_CLASSES = {"sr": uid.ComprehensiveSRStorage, "sr_3d": uid.Comprehensive3DSRStorage}
 DEVICE_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, PRODUCT).int}"
 
+Code = hd.sr.CodedConcept
 Group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
 
 
@@ -45,6 +45,9 @@ def report(
     document.CurrentRequestedProcedureEvidenceSequence = _in_study(
         subject, [reference_to(subject.header)]
     )
+    document.CodingSchemeIdentificationSequence = [
+        item(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeName=f"{PRODUCT}'s own codes")
+    ]
     if earlier := [p for p in predecessors if p.sop_class_uid in SOP_CLASSES.values()]:
         document.PredecessorDocumentsSequence = _in_study(subject, earlier)
     return document
@@ -66,7 +69,7 @@ def _content(subject: Subject) -> Dataset:
         for group in _lesion_groups(subject, lesion_number, lesion)
     ]
     device = hd.sr.ObserverContext(
-        Code("121007", "DCM", "Device"),
+        codes.DEVICE,
         hd.sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name=PRODUCT),
     )
     root = hd.sr.MeasurementReport(
@@ -84,8 +87,7 @@ def _content(subject: Subject) -> Dataset:
         wording.headline(analysis) if groups else wording.NO_LESIONS,
         wording.calibration_text(analysis.calibration),
     ]
-    evaluations = Code("C0034375", "UMLS", "Qualitative Evaluations")
-    root.ContentSequence.append(_container(evaluations, [_text(s) for s in statements]))
+    root.ContentSequence.append(_container(codes.EVALUATIONS, [_text(s) for s in statements]))
     if analysis.calibration:
         row_mm, column_mm = summarise(analysis)["mm_per_pixel"]
         method = codes.CALIBRATIONS[analysis.calibration.method]
@@ -142,7 +144,7 @@ def _measurements(figures: dict[str, Any]) -> list[hd.sr.Measurement]:
             figures[f"reference_{suffix}"],
             unit,
             codes.RECONSTRUCTED,
-            codes.INTERPOLATED_REFERENCE,
+            codes.FITTED_REFERENCE,
         ),
         (codes.LESION_LENGTH, figures[f"length_{suffix}"], unit, None, None),
         (

@@ -31,9 +31,8 @@ def headline(analysis: Analysis) -> str:
     measured = [lesion.measurement.ds_percent for lesion in analysis.lesions if lesion.measurement]
     if not measured:
         return f"{found}, not measured"
-    if len(measured) < count:
-        return f"{found}, DS {max(measured):.0f}%, {count - len(measured)} not measured"
-    return f"{found}, {'worst ' * (count > 1)}DS {max(measured):.0f}%"
+    found += f", {'worst ' * (len(measured) > 1)}DS {max(measured):.0f}%"
+    return found if len(measured) == count else f"{found}, {count - len(measured)} not measured"
 
 
 def calibration_text(calibration: Calibration | None) -> str:

@@ -15,7 +15,10 @@ from dicom_node.reading.support import XA
 
 SOURCE_TO_DETECTOR_MM = 1000
 SOURCE_TO_PATIENT_MM = 750
-EMPTY = ["PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber", "Laterality", "PatientOrientation", "KVP", "Exposure", "PositionerPrimaryAngle", "PositionerSecondaryAngle"]
+EMPTY = (
+    *("PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber", "KVP"),
+    *("PatientOrientation", "Exposure", "PositionerPrimaryAngle", "PositionerSecondaryAngle"),
+)
 
 
 def write_xa(
@@ -43,6 +46,7 @@ def write_xa(
     run.StudyID, run.SeriesNumber, run.InstanceNumber = "1", 1, 1
     run.Modality, run.Manufacturer = "XA", "Simulator"
     run.ImageType = ["ORIGINAL", "PRIMARY", "SINGLE PLANE"]
+    run.BodyPartExamined = "HEART"
     run.RadiationSetting, run.PixelIntensityRelationship = "GR", "DISP"
     run.WindowCenter, run.WindowWidth = 128, 256
     if len(frames) > 1:

@@ -1,0 +1,231 @@
+"""Reading the results back gives the engine's frame, masks and numbers."""
+
+import json
+
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.ndimage import find_objects, label
+from skimage.measure import points_in_poly
+
+from dicom_node.process import process, write_results
+from dicom_node.reading.support import is_own_result
+from dicom_node.results import style, wording
+from dicom_node.results.kinds import KINDS, Reference, with_companions
+from dicom_node.results.picture import PANEL
+from dicom_node.results.shapes import fill
+from tests.support.findings import FixedEngine, lesion_at, unmeasured_at
+from tests.support.xa import content_items, measurement_groups, named, region_of, textured, xa_file
+
+LESIONS = (lesion_at(50.25, 40.5), unmeasured_at(80, 70))
+KEY_FRAME = 4
+
+
+def results(folder, lesions=LESIONS, frames=None, options=None, **attributes):
+    """The objects by kind, with the source as "run" and result.json as "json"."""
+    folder.mkdir(exist_ok=True)
+    source = xa_file(folder / "run", frames, **attributes)
+    written = write_results(process(source, FixedEngine(lesions)), folder, **options or {})
+    made = {result.kind: pydicom.dcmread(result.path) for result in written.objects}
+    return made | {
+        "run": pydicom.dcmread(source),
+        "json": json.loads(written.result_json.read_text()),
+    }
+
+
+def figures_of(group):
+    return {
+        line.ConceptNameCodeSequence[0].CodeMeaning: (
+            line.MeasuredValueSequence[0].NumericValue,
+            line.MeasuredValueSequence[0].MeasurementUnitsCodeSequence[0].CodeValue,
+        )
+        for line in content_items(group)
+        if line.ValueType == "NUM"
+    }
+
+
+def comments_of(parent):
+    return [line.TextValue for line in named(parent, "121106")]
+
+
+@pytest.mark.parametrize(("spacing", "unit"), [((0.2, 0.25), "mm"), (None, "px")])
+def test_the_report_and_result_json_give_the_engines_numbers(tmp_path, spacing, unit):
+    made = results(tmp_path, spacing_mm=spacing)
+    lesion = made["json"]["lesions"][0]
+    scale, code = (0.25, "mm") if spacing else (1, "{pixels}")
+    lengths = [lesion[f"{name}_{unit}"] for name in ("mld", "reference", "length")]
+    assert lengths == pytest.approx([4.2 * scale, 12 * scale, 28 * scale])
+    assert figures_of(measurement_groups(made["sr"])["Lesion 1"]) == {
+        "Lumen Diameter Stenosis": (65, "%"),
+        "Minimum lumen diameter": (lengths[0], code),
+        "Reference lumen diameter": (lengths[1], code),
+        "Stenotic Lesion Length": (lengths[2], code),
+        "Lumen Area Stenosis": (87.75, "%"),
+        "Range of diameter stenosis over frames": (4, "%"),
+        "Certainty of Finding": (87.5, "%"),
+    }
+    assert (lesion["ds_percent"], lesion["ds_spread"], lesion["artery"]) == (65, 4, "LAD")
+    assert made["json"]["mm_per_pixel"] == (spacing and list(spacing))
+    methods = [line.ConceptCodeSequence[0].CodeValue for line in named(made["sr"], "122422")]
+    assert methods == (["122486"] if spacing else [])
+    if spacing:
+        assert figures_of(made["sr"])["Horizontal Pixel Spacing"][0] == 0.25
+    else:
+        assert lesion["mld_mm"] is None
+        assert "PixelSpacing" not in {e.keyword for e in made["seg"].iterall()}
+
+
+def test_the_reports_shapes_lie_on_the_key_frame_of_the_run(tmp_path):
+    made = results(tmp_path)
+    lesion, groups = made["json"]["lesions"][0], measurement_groups(made["sr"])
+    x0, y0, x1, y1 = lesion["box"]
+    assert (made["json"]["key_frame"], tuple(lesion["box"])) == (KEY_FRAME, LESIONS[0].box)
+    for name, expected in {
+        "Lesion 1": [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)],
+        "Lesion 1 MLD": LESIONS[0].measurement.mld_line,
+        "Lesion 1 lumen": [*lesion["lumen"], lesion["lumen"][0]],
+    }.items():
+        points, *image = region_of(groups[name])
+        assert np.allclose(points, expected, atol=1e-4)
+        assert image == [made["run"].SOPInstanceUID, KEY_FRAME]
+
+
+def test_a_lesion_without_a_measurement_has_the_reason_and_no_number(tmp_path):
+    made = results(tmp_path, spacing_mm=(0.2, 0.2))
+    measured, lesion = made["json"]["lesions"]
+    assert lesion.keys() == measured.keys()
+    assert {key for key, value in lesion.items() if value} == {"box", "score", "region", "reason"}
+    group = measurement_groups(made["sr"])["Lesion 2"]
+    assert list(figures_of(group)) == ["Certainty of Finding"]
+    assert comments_of(group) == [f"Not measured: {lesion['reason']}"]
+
+
+@pytest.mark.parametrize("size", [(96, 120), (95, 121)])
+def test_the_masks_lie_on_the_run_and_on_its_key_image(tmp_path, size):
+    made = results(tmp_path, frames=textured(5, *size), spacing_mm=(0.2, 0.2))
+    seg, run = hd.seg.segread(tmp_path / "seg.dcm"), made["run"]
+    outlines = LESIONS[0].region, LESIONS[0].measurement.lumen, LESIONS[1].region
+    expected = np.stack([fill(outline, *size) for outline in outlines], axis=-1)[None]
+    assert np.array_equal(seg.get_pixels_by_source_frame(run.SOPInstanceUID, [KEY_FRAME]), expected)
+    key_image = made["key_image"]
+    assert np.array_equal(seg.get_pixels_by_source_instance([key_image.SOPInstanceUID]), expected)
+    assert np.array_equal(key_image.pixel_array, run.pixel_array[KEY_FRAME - 1])
+    assert key_image.SourceImageSequence[0].ReferencedFrameNumber == KEY_FRAME
+    groups = measurement_groups(made["sr"])
+    for segment in seg.SegmentSequence:
+        assert segment.TrackingUID == named(groups[segment.SegmentLabel], "112040")[0].UID
+
+
+@settings(derandomize=True, database=None)
+@given(st.integers(0, 2**16), st.integers(3, 9))
+def test_a_mask_holds_the_pixels_whose_centres_are_inside(seed, corners):
+    outline = np.random.default_rng(seed).uniform(-5, 30, (corners, 2))
+    centres = np.mgrid[:20, :24][::-1].reshape(2, -1).T + 0.5
+    assert np.array_equal(fill(outline, 20, 24).ravel(), points_in_poly(centres, outline))
+
+
+def test_the_presentation_state_draws_on_the_key_frame_only(tmp_path):
+    (annotation,) = results(tmp_path)["presentation"].GraphicAnnotationSequence
+    assert annotation.ReferencedImageSequence[0].ReferencedFrameNumber == KEY_FRAME
+    assert annotation.GraphicObjectSequence[0].GraphicData[:2] == list(LESIONS[0].box[:2])
+    texts = [text.UnformattedTextValue for text in annotation.TextObjectSequence]
+    assert texts == [wording.RESEARCH_USE, "1: DS 65%, MLD 4.2 px", "2: not measured"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 6])
+def test_the_picture_is_the_png_and_has_a_card_for_each_lesion(tmp_path, count):
+    page = results(tmp_path, LESIONS[:1] * count)["picture"].pixel_array
+    assert np.array_equal(page, Image.open(tmp_path / "picture.png"))
+    patches, _ = label((page == style.CARD).all(axis=-1))
+    assert (
+        sum(columns.stop - columns.start == PANEL for _, columns in find_objects(patches)) == count
+    )
+
+
+def test_no_mark_covers_the_narrowest_place(tmp_path):
+    frames = textured(2, 512, 512)
+    page = results(tmp_path, (lesion_at(256, 256),), frames)["picture"].pixel_array.astype(int)
+    coloured = np.ptp(page[60:732, 16:688], axis=-1) > 30
+    assert coloured[325:347, 336].any()
+    assert not coloured[335:337, 330:342].any()
+
+
+def test_no_lesion_is_not_called_normal(tmp_path):
+    made = results(tmp_path, ())
+    assert set(made) == {"sr", "picture", "run", "json"}
+    assert comments_of(made["sr"])[:2] == [wording.RESEARCH_USE, wording.NO_LESIONS]
+    assert named(made["sr"], "111017")[0].ConceptCodeSequence[0].CodeValue == "111241"
+    assert made["sr"].VerificationFlag == "UNVERIFIED"
+    assert made["json"]["lesions"] == []
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [
+        ("ISO_IR 100", "Müller^Jürgen".encode("latin-1")),
+        ("ISO_IR 144", "Иванов^Пётр".encode("iso8859-5")),
+        ("GB18030", "Wang^Xiao=王^小".encode("gb18030")),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎".encode("iso2022_jp")),
+        ("", "Müller^Jürgen".encode()),
+        ("ISO_IR 192", "Müller^Jürgen".encode("latin-1")),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Failed to decode")
+def test_patient_and_study_come_back_byte_for_byte(tmp_path, character_set, name):
+    made = results(
+        tmp_path,
+        SpecificCharacterSet=character_set,
+        PatientName=name,
+        StudyDescription=name,
+        IssuerOfPatientID="WARD",
+        PatientBirthDate="19700101",
+    )
+    keywords = "PatientName", "StudyDescription", "PatientID", "IssuerOfPatientID", "StudyTime"
+    assert made["run"].get_item("PatientName").value.rstrip() == name
+    for kind in ("key_image", "seg", "sr", "picture", "presentation"):
+        assert made[kind].SpecificCharacterSet == character_set
+        for keyword in (*keywords, "PatientBirthDate", "StudyInstanceUID"):
+            assert made[kind].get_item(keyword).value == made["run"].get_item(keyword).value
+
+
+def test_old_dates_and_times_keep_their_meaning(tmp_path):
+    report = results(tmp_path, StudyDate="1992.10.13", StudyTime="08:30:00.5")["sr"]
+    assert (report.StudyDate, report.StudyTime) == ("19921013", "083000.5")
+
+
+def test_series_are_apart_named_for_their_run_and_sorted_by_kind(tmp_path):
+    made = [
+        results(tmp_path / str(run), InstanceNumber=run, PositionerPrimaryAngle=-30)[kind]
+        for run, kind in ((2, "picture"), (10, "picture"), (2, "sr"), (2, "seg"))
+    ]
+    assert [series.SeriesNumber for series in made] == [100102, 100110, 200102, 400102]
+    assert made[0].SeriesDescription == "QCA picture S1 I2 RAO 30"
+    objects = results(tmp_path, options={"kinds": KINDS})
+    assert len({objects[kind].SeriesInstanceUID for kind in (*KINDS, "run")}) == len(KINDS) + 1
+    assert all(is_own_result(objects[kind]) for kind in KINDS)
+    assert not is_own_result(objects["run"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_can_be_asked_for_alone(tmp_path, kind):
+    made = results(tmp_path, options={"kinds": {kind}})
+    assert tuple(made)[:-2] == with_companions({kind})
+
+
+def test_a_new_report_names_the_reports_it_replaces(tmp_path):
+    first = results(tmp_path)
+    earlier = [
+        Reference(
+            first[kind].SOPClassUID, first[kind].SOPInstanceUID, first[kind].SeriesInstanceUID
+        )
+        for kind in ("seg", "sr")
+    ]
+    (study,) = results(tmp_path, options={"predecessors": earlier})[
+        "sr"
+    ].PredecessorDocumentsSequence
+    (series,) = study.ReferencedSeriesSequence
+    assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first["sr"].SOPInstanceUID

@@ -1,0 +1,102 @@
+"""Independent validators find no error in the result objects."""
+
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+
+from dicom_node.process import process, write_results
+from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Reference
+from tests.support.findings import FixedEngine, lesion_at, unmeasured_at
+from tests.support.programs import missing, run
+from tests.support.xa import ENHANCED_XA, content_items, edited, restated, textured, xa_file
+
+PIXELMED = Path("/usr/share/java/pixelmed.jar")
+DRIVER = Path(__file__).parents[2] / "support" / "ValidateReports.java"
+NO_XPATH_LIMITS = [f"-Djdk.xml.xpath{n}Limit=0" for n in ("ExprOp", "ExprGrp", "TotalOp")]
+LESIONS = (lesion_at(50, 40), unmeasured_at(80, 70))
+
+
+def errors_in(path):
+    lines = run("dciodvfy", path, check=False).splitlines()
+    assert lines, "dciodvfy names the IOD of whatever it validates"
+    return [f"{path}: {line}" for line in lines if "Error" in line or "Abort" in line]
+
+
+@pytest.fixture(scope="module")
+def real_results(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("real")
+    sources = sorted([*data.glob("cine/*.dcm"), *data.glob("xa/*.dcm")])
+    objects = []
+    for source in sources:
+        for name, lesions in (("with", LESIONS), ("without", ())):
+            kinds = KINDS if source == sources[0] and lesions else DEFAULT_KINDS
+            outcome = process(source, FixedEngine(lesions))
+            objects += write_results(outcome, out / source.stem / name, kinds=kinds).objects
+    assert len(objects) == 7 * len(sources) + 1 > 1
+    return objects
+
+
+def test_dciodvfy_passes_the_results_of_every_real_file(real_results):
+    assert [error for result in real_results for error in errors_in(result.path)] == []
+
+
+def shape_of(path):
+    """All that a template constrains: the tree without its UIDs, numbers and free text."""
+    report = pydicom.dcmread(path)
+    codes = [e.value for e in report.iterall() if e.keyword in ("CodeValue", "GraphicType")]
+    tree = [(c.RelationshipType, c.ValueType) for c in content_items(report)]
+    return report.SOPClassUID, tuple(codes), tuple(tree)
+
+
+def test_pixelmed_passes_every_shape_of_report(real_results):
+    if not PIXELMED.exists():
+        missing("libpixelmed-java is not installed")
+    # PixelMed takes seconds a report, and reports of one shape pass or fail together.
+    reports = {shape_of(r.path): r.path for r in real_results if r.kind.startswith("sr")}
+    said = run("java", *NO_XPATH_LIMITS, "-cp", PIXELMED, DRIVER, *reports.values())
+    assert said.count("Found Root Template TID_1500") == len(reports) >= 5
+    assert said.count("IOD validation complete") == len(reports)
+    assert [line for line in said.splitlines() if "Error" in line] == []
+
+
+SOURCES = {
+    "simulated": lambda path: xa_file(path, spacing_mm=(0.2, 0.3), r_waves=[1]),
+    "one frame": lambda path: xa_file(path, textured(1)),
+    "one frame, counted": lambda path: xa_file(path, textured(1), NumberOfFrames=1),
+    "odd size": lambda path: xa_file(path, textured(3, 95, 121), PixelAspectRatio=[2, 3]),
+    "enhanced": lambda path: xa_file(path, SOPClassUID=ENHANCED_XA, FrameOfReferenceUID="1.2.3"),
+    "inverted": lambda path: restated(path, textured(), "MONOCHROME1"),
+    "colour": lambda path: restated(path, np.stack([textured()] * 3, -1), "RGB"),
+    "old forms": lambda path: xa_file(path, StudyDate="1992.10.13", StudyTime="08:30:00"),
+    "no type 2": lambda path: edited(
+        xa_file(path),
+        **dict.fromkeys(("PatientName", "PatientID", "PatientSex", "StudyDate", "StudyID"), ...),
+        **dict.fromkeys(("AccessionNumber", "SeriesNumber", "InstanceNumber"), ...),
+    ),
+    "japanese": lambda path: xa_file(
+        path, SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName="Yamada^Tarou=山田^太郎"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_dciodvfy_passes_the_results_of_unusual_files(tmp_path, name):
+    outcome = process(SOURCES[name](tmp_path / "run"), FixedEngine(LESIONS))
+    earlier = [Reference(pydicom.uid.ComprehensiveSRStorage, "1.2.3.4", "1.2.3.5")]
+    objects = write_results(outcome, tmp_path, kinds=KINDS, predecessors=earlier).objects
+    assert len(objects) == len(KINDS) - (name == "colour")
+    assert [error for result in objects for error in errors_in(result.path)] == []
+    # dcmpschk insists on a patient's name, which the standard allows to be empty.
+    if name not in ("colour", "no type 2"):
+        assert "Test passed" in run("dcmpschk", objects[-1].path)
+
+
+@pytest.mark.parametrize("name", ["simulated", "one frame"])
+def test_a_written_run_is_valid(tmp_path, name):
+    assert errors_in(SOURCES[name](tmp_path / "run")) == []
+
+
+def test_the_check_notices_an_error(tmp_path):
+    assert errors_in(edited(xa_file(tmp_path / "run"), RadiationSetting=...))
