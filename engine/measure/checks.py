@@ -37,7 +37,7 @@ def _cut_short(vessel: Vessel, narrowing: Narrowing) -> str | None:
     narrowed, last = narrowing.stretch(0.75), len(sections.centre) - 1
     is_diseased = narrowing.loss[throat] > MILD_LOSS
     for end, outwards, reached in ((0, 1j, narrowed.start == 0), (last, -1j, narrowed.stop > last)):
-        if vessel.beyond[end] > 1.5:
+        if np.abs(np.flatnonzero(vessel.in_lesion) - end).min() > 1.5 * PER_CALIBRE:
             continue
         ahead = sections.centre[[end]] + outwards * sections.normal[end] * sections.calibre_px
         at_edge = not vessel.source.holds(ahead).all()

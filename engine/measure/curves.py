@@ -1,7 +1,6 @@
 """Smoothing and geometry of evenly sampled curves. A point is a complex number, x + iy."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Values = NDArray[np.floating]
@@ -17,33 +16,33 @@ def smooth(
     Degree 1 keeps a trend up to the ends and degree 2 keeps the depth of a dip. Samples of no
     weight are bridged.
     """
-    count = len(values)
-    weights = np.ones(count) if weights is None else weights + 1e-6
     reach = int(3.5 * sigma) + 1
     offsets = np.arange(-reach, reach + 1) / sigma
-    window = np.exp(-0.5 * offsets**2)
-
-    def moment(of: np.ndarray, power: int) -> np.ndarray:
-        return np.convolve(of, window * offsets**power)[reach : reach + count]
-
+    kernels = [np.exp(-0.5 * offsets**2)]
+    for _ in range(2 * degree):
+        kernels.append(kernels[-1] * offsets)
+    weights = np.ones(len(values)) if weights is None else weights + 1e-6
     weighted = weights * values
-    s0, t0 = moment(weights, 0), moment(weighted, 0)
+    s = [np.correlate(weights, kernel, "full")[reach:-reach] for kernel in kernels]
+    t = [np.correlate(weighted, kernel, "full")[reach:-reach] for kernel in kernels[: degree + 1]]
     if degree == 0:
-        return t0 / s0
+        return t[0] / s[0]
     # The small ridge keeps the polynomial flat where the samples lie on one side only.
-    s1, s2, t1 = moment(weights, 1), moment(weights, 2), moment(weighted, 1)
-    ridge = 1e-3 * s0
-    s11 = s2 + ridge
+    ridge = 1e-3 * s[0]
+    s11 = s[2] + ridge
     if degree == 1:
-        return (s11 * t0 - s1 * t1) / (s0 * s11 - s1 * s1)
-    s3, s22, t2 = moment(weights, 3), moment(weights, 4) + ridge, moment(weighted, 2)
-    c0, c1, c2 = s11 * s22 - s3 * s3, s2 * s3 - s1 * s22, s1 * s3 - s11 * s2
-    return (c0 * t0 + c1 * t1 + c2 * t2) / (c0 * s0 + c1 * s1 + c2 * s2)
+        return (s11 * t[0] - s[1] * t[1]) / (s[0] * s11 - s[1] * s[1])
+    s22 = s[4] + ridge
+    c0, c1, c2 = s11 * s22 - s[3] ** 2, s[2] * s[3] - s[1] * s22, s[1] * s[3] - s11 * s[2]
+    return (c0 * t[0] + c1 * t[1] + c2 * t[2]) / (c0 * s[0] + c1 * s[1] + c2 * s[2])
 
 
 def running_median(values: Values, reach: int) -> Values:
-    windows = sliding_window_view(np.pad(values, reach, mode="reflect"), 2 * reach + 1)
-    return np.partition(windows, reach, axis=1)[:, reach]
+    """Of every other sample within `reach`, which is even, mirrored at the ends."""
+    last = len(values) - 1
+    index = np.abs(np.arange(last + 1)[:, None] + np.arange(-reach, reach + 1, 2))
+    windows = values.take(last - np.abs(last - index), mode="clip")
+    return np.sort(windows, axis=1)[:, reach // 2]
 
 
 def quantile(values: Values, share: float, weights: np.ndarray) -> float:

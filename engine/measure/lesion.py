@@ -4,14 +4,14 @@ import numpy as np
 
 from engine.findings import Box, DiameterCurve, Measurement, Method, Outline
 from engine.measure.checks import reason_to_refuse
-from engine.measure.curves import Points, ramp
+from engine.measure.curves import Points
 from engine.measure.narrowing import Narrowing, find_narrowing
 from engine.measure.profile import fit_profiles
 from engine.measure.reference import reference_line
 from engine.measure.refusal import Unmeasurable
 from engine.measure.sections import Sections
 from engine.measure.skeleton import by_skeleton
-from engine.measure.vessel import HEALTHY_CALIBRES, SegmentLumen, Vessel, find_vessel
+from engine.measure.vessel import SegmentLumen, Vessel, find_vessel
 from engine.run import Frame
 
 
@@ -36,7 +36,7 @@ def measure(
 
 def _by_profile(vessel: Vessel) -> Narrowing:
     sections = vessel.sections
-    relevant = sections.clear * ramp(vessel.beyond, HEALTHY_CALIBRES, HEALTHY_CALIBRES - 1.5)
+    relevant = sections.clear * vessel.nearness
     _, healthy = reference_line(sections.width_px, relevant)
     fit = fit_profiles(vessel.source, sections, healthy)
     narrowing = find_narrowing(fit, sections.clear, relevant, vessel.in_lesion)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.measure.curves import Flags, Values, run_around, smooth
+from engine.measure.curves import Flags, Values, ramp, run_around, smooth
 from engine.measure.profile import Fit
 from engine.measure.reference import reference_line
 from engine.measure.sections import PER_CALIBRE
 
+SHOULDER = 1.1
 SMOOTHING = 0.33
 SMOOTHING_RANGE = (1.5, 6.0)
 """In sections."""
@@ -44,11 +45,16 @@ def find_narrowing(fit: Fit, clear: Values, relevant: Values, in_lesion: Flags) 
     # The distal end of a long box may be thinner than its lesion, by taper alone.
     rough = Narrowing(offset, diameter, reference, _least(diameter / reference, in_lesion))
 
+    # The shoulders of a long lesion look almost healthy, and would drag the reference down.
+    narrowed = rough.stretch(0.5)
+    length = narrowed.stop - narrowed.start
+    away = np.abs(np.arange(len(diameter)) - (narrowed.start + narrowed.stop - 1) / 2) / length
+    shoulders = ramp(away, SHOULDER, SHOULDER - 0.4) * ramp(rough.loss[rough.throat], 0.1, 0.2)
+    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders))
+
     # Smoothing fills in a short lesion, and without it the least of many noisy diameters in a
     # long one is too small. This window balances the two errors of a local quadratic fit.
-    narrowed = rough.stretch(0.5)
     depth = max(rough.loss[rough.throat], 0.02) * reference[rough.throat]
-    length = narrowed.stop - narrowed.start
     sigma = SMOOTHING * length * (fit.error_px[rough.throat] / depth) ** (2 / 9)
     diameter = smooth(fit.diameter_px, float(np.clip(sigma, *SMOOTHING_RANGE)), weights, degree=2)
     # The image is blurred along the vessel too; this undoes that to first order.

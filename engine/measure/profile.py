@@ -138,8 +138,10 @@ def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
         normal[:, :5, 8] += stiffness * pull
 
         # Each section's own parameters are eliminated, leaving three equations for the imaging.
-        solved = np.linalg.solve(normal[:, :5, :5], normal[:, :5, 5:])
-        reduced = np.tensordot(trust / 4, normal[:, 5:, 5:] - normal[:, 5:, :5] @ solved, 1)
+        covariance = np.linalg.inv(normal[:, :5, :5])
+        solved = covariance @ normal[:, :5, 5:]
+        remaining = normal[:, 5:, 5:] - normal[:, 5:, :5] @ solved
+        reduced = (trust / 4 @ remaining.reshape(-1, 12)).reshape(3, 4)
         strayed = np.array([np.log(model.blur / first_blur), model.halo, model.bend])
         shared = np.linalg.solve(
             reduced[:, :3] + np.diag(IMAGING_SPREAD**-2.0),
@@ -152,7 +154,7 @@ def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
     return Fit(
         offset_px=model.offset * calibre,
         diameter_px=diameter,
-        error_px=diameter * np.sqrt(np.linalg.inv(normal[:, :5, :5])[:, 1, 1]),
+        error_px=diameter * np.sqrt(covariance[:, 1, 1]),
         misfit=np.sqrt(variance / noise),
         density=model.density / np.exp(expected),
         blur_along=float(np.hypot(model.blur * PER_CALIBRE, ALONG_BLUR)),

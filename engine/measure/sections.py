@@ -20,7 +20,7 @@ from engine.measure.patch import Patch
 
 PER_CALIBRE = 10
 """Sections in a stretch as long as the vessel is wide, so that nothing depends on the scale."""
-ACROSS = np.linspace(-1.4, 1.4, 45)
+ACROSS = np.linspace(-1.25, 1.25, 40)
 """Where a section is sampled, in calibres from the centreline."""
 
 
@@ -36,7 +36,7 @@ class Sections:
     clear: Values
     """1 where both borders are in view, down to 0 where another vessel merges with one."""
     crossed: Values
-    """1 where another vessel hides both borders."""
+    """1 where another vessel passes right over this one."""
     foreign: Values
     """Sections by samples: how far each sample belongs to another vessel."""
 
@@ -51,7 +51,7 @@ class Sections:
 
 def calibre_along(lumen: Patch, path: Points, weights: Values) -> float:
     """The vessel's usual width, leaning to the wide side because part of it is diseased."""
-    reach = 16 * lumen.pixel_width
+    reach = 18 * lumen.pixel_width
     left, right, _ = _borders(lumen.sample(_grid(path, normals(path), reach)))
     return quantile(right - left, 0.65, weights) * reach
 
@@ -75,13 +75,13 @@ def _borders(mask: Values) -> tuple[Values, Values, Values]:
     """Both borders, in calibres, of the run of lumen nearest the centreline, and that run."""
     spacing = ACROSS[1] - ACROSS[0]
     start = np.argmax(mask * np.exp(-0.5 * (ACROSS / 0.25) ** 2), axis=1)[:, None]
-    index = np.arange(len(ACROSS))
+    steps = np.arange(len(ACROSS)) - start
     # Walking outwards the mask may only fall, which leaves out the vessels that lie beside it.
     padded = np.minimum(mask * 1.02, 1)
     peak = cv2.dilate(padded, np.ones((1, 5), np.uint8))
-    held = np.where(np.abs(index - start) <= 2, peak, padded)
-    rightwards = np.minimum.accumulate(np.where(index >= start, held, 1), axis=1)
-    leftwards = np.minimum.accumulate(np.where(index <= start, held, 1)[:, ::-1], axis=1)[:, ::-1]
+    held = np.where(np.abs(steps) <= 2, peak, padded)
+    rightwards = np.minimum.accumulate(np.where(steps >= 0, held, 1), axis=1)
+    leftwards = np.minimum.accumulate(np.where(steps <= 0, held, 1)[:, ::-1], axis=1)[:, ::-1]
     own = np.minimum(np.minimum(rightwards, leftwards), padded)
     area = own.sum(axis=1)
     middle = own @ ACROSS / (area + 1e-3)
@@ -107,5 +107,8 @@ def _read(lumen: Patch, centre: Points, calibre_px: float) -> Sections:
         merges.append(merged)
     to_left, to_right = reaches
     offset, width = (to_right - to_left) / 2, np.maximum(to_left + to_right, 0)
-    clear, crossed = 1 - np.maximum(*merges), np.minimum(*merges)
+    clear = 1 - np.maximum(*merges)
+    # A vessel that crosses at a slant meets one wall further along than the other.
+    nearby = cv2.dilate(np.array(merges), np.ones((1, 2 * PER_CALIBRE + 1), np.uint8))
+    crossed = np.minimum(nearby.min(axis=0), 1 - clear)
     return Sections(calibre_px, centre, normal, offset, width, clear, crossed, foreign)

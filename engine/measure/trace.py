@@ -52,8 +52,9 @@ def trace(lumen: Frame, low: complex, high: complex, region: Points | None) -> P
             middle = spine[np.argmin(np.abs(spine - spine.mean()))]
     start, heading = _seed(guide, ridge, middle, high - low)
     present = cv2.dilate(lumen, np.ones((3, 3), np.uint8)) > LUMEN_LEVEL
-    ahead = _walk(guide, present, start, heading, [])
-    behind = _walk(guide, present, start, -heading, ahead[3:])
+    unvisited = np.ones(lumen.shape, bool)
+    ahead = _walk(guide, present, unvisited, start, heading)
+    behind = _walk(guide, present, unvisited, start, -heading)
     return np.array([*behind[::-1], start, *ahead])
 
 
@@ -97,21 +98,22 @@ def _seed(
 
 
 def _walk(
-    guide: np.ndarray, present: np.ndarray, at: complex, heading: complex, taken: list[complex]
+    guide: np.ndarray, present: np.ndarray, unvisited: np.ndarray, at: complex, heading: complex
 ) -> list[complex]:
+    """Stops at the mask's edge, at the vessel's end, and where it meets its own trail."""
     rows, columns = guide.shape
     path: list[complex] = []
     missing = 0
     while missing <= LONGEST_GAP_STEPS:
         paths = at + heading * FAN
-        best = paths[np.argmax(_read(guide, paths) @ NEARNESS - FAN_COST)]
+        best = paths[(_read(guide, paths) @ NEARNESS - FAN_COST).argmax()]
         for point in best[:2].tolist():
             row, column = round(point.imag), round(point.real)
-            in_view = 0 <= row < rows and 0 <= column < columns
-            if not in_view or any(
-                abs(point - old) < 1.5 * STEP_PX for old in (taken + path)[:-4:2]
-            ):
+            if not (0 <= row < rows and 0 <= column < columns and unvisited[row, column]):
                 return path[: len(path) - missing]
+            if len(path) > 4:
+                y, x = round(path[-3].imag), round(path[-3].real)
+                unvisited[max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4] = False
             missing = 0 if present[row, column] else missing + 1
             heading, at = (point - at) / abs(point - at), point
             path.append(point)

@@ -19,6 +19,7 @@ SegmentLumen = Callable[[Frame], Frame]
 USUAL_FRAME_PX = 512
 MARGIN_PX = 60
 """Around the box, in the network's pixels."""
+SHORTEST_LESION_PX = 70
 GOOD_CALIBRES_PX = (4.5, 21.0)
 """In the network's pixels. A vessel outside this range is segmented again, at another scale."""
 BEST_CALIBRE_PX = 12.0
@@ -35,8 +36,8 @@ class Vessel:
     sections: Sections
     in_lesion: Flags
     """The sections in which the MLD may lie."""
-    beyond: Values
-    """Each section's distance along the vessel from those, in calibres."""
+    nearness: Values
+    """1 for those and their neighbours, falling to 0 where the vessel is followed no further."""
 
 
 def find_vessel(
@@ -45,8 +46,10 @@ def find_vessel(
     corners = _to_plane(((box[0], box[1]), (box[2], box[3])), pixel_aspect)
     outline = _to_plane(region, pixel_aspect) if region else None
 
-    def look(pixel_size: float) -> tuple[Patch, Patch, Points, float]:
-        source = cut(frame, box, MARGIN_PX * pixel_size, pixel_aspect)
+    def look(pixel_size: float) -> tuple[Patch, Patch, Points, Values, float]:
+        # A box may be shorter than its lesion, and the healthy vessel further off.
+        spare = max(SHORTEST_LESION_PX * pixel_size - abs(corners[1] - corners[0]), 0) / 2
+        source = cut(frame, box, MARGIN_PX * pixel_size + spare, pixel_aspect)
         if not source.pixels.size:
             raise refusal.Unmeasurable(refusal.NO_VESSEL)
         crop = rescale(source, pixel_size)
@@ -56,23 +59,29 @@ def find_vessel(
         if len(path) < 4:
             raise refusal.Unmeasurable(refusal.NO_VESSEL)
         path = smooth(lumen.to_plane(path), 1.0, degree=1)
-        beyond = _beyond(path, _in_lesion(path, corners, outline, pixel_size)) / pixel_size
-        return source, lumen, path, calibre_along(lumen, path, ramp(beyond, MARGIN_PX, 20))
+        beyond = _beyond(path, _in_lesion(path, corners, outline, pixel_size)) - spare
+        calibre = calibre_along(lumen, path, ramp(beyond / pixel_size, MARGIN_PX, 20))
+        return source, lumen, path, beyond, calibre
 
     pixel_size = max(max(frame.shape) / USUAL_FRAME_PX, 1.0)
-    source, lumen, path, calibre = look(pixel_size)
+    source, lumen, path, beyond, calibre = look(pixel_size)
     if not GOOD_CALIBRES_PX[0] <= calibre / pixel_size <= GOOD_CALIBRES_PX[1]:
         better = max(calibre / BEST_CALIBRE_PX, 1.0)
         if better != pixel_size:
-            source, lumen, path, calibre = look(better)
+            source, lumen, path, beyond, calibre = look(better)
     if calibre < THINNEST_CALIBRE_PX:
         raise refusal.Unmeasurable(refusal.TOO_THIN)
 
-    near = _beyond(path, _in_lesion(path, corners, outline, lumen.pixel_width))
-    sections = cut_sections(lumen, path[near <= HEALTHY_CALIBRES * calibre], calibre)
+    near = beyond <= HEALTHY_CALIBRES * calibre
+    sections = cut_sections(lumen, path[near], calibre)
     middle = sections.centre + sections.offset_px * sections.normal
     in_lesion = _in_lesion(middle, corners, outline, lumen.pixel_width)
-    return Vessel(source, lumen, sections, in_lesion, _beyond(middle, in_lesion) / calibre)
+    beyond = np.interp(
+        np.linspace(0, 1, len(middle)), np.linspace(0, 1, near.sum()), beyond[near] / calibre
+    )
+    return Vessel(
+        source, lumen, sections, in_lesion, ramp(beyond, HEALTHY_CALIBRES, HEALTHY_CALIBRES - 1.5)
+    )
 
 
 def _to_plane(points: Outline, pixel_aspect: float) -> Points:
