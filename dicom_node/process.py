@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -114,11 +115,14 @@ def write_results(
     objects = []
     if outcome.key_frame is not None:
         page = draw_picture(outcome.key_frame, outcome.pixel_aspect, analysis, _caption(outcome))
-        picture_png.write_bytes(cv2.imencode(".png", cv2.cvtColor(page, cv2.COLOR_RGB2BGR))[1].data)
-        if header is not None and analysis.status == "analysed":
-            subject = Subject(header, analysis, _frame_number(header, analysis), uuid.uuid4())
-            made = result_objects(subject, outcome.key_frame, page, kinds, predecessors)
-            objects = [_save(kind, instance, folder) for kind, instance in made]
+        # Compressing frees the interpreter, so the objects are made meanwhile.
+        with ThreadPoolExecutor(1) as thread:
+            png = thread.submit(cv2.imencode, ".png", cv2.cvtColor(page, cv2.COLOR_RGB2BGR))
+            if header is not None and analysis.status == "analysed":
+                subject = Subject(header, analysis, _frame_number(header, analysis), uuid.uuid4())
+                made = result_objects(subject, outcome.key_frame, page, kinds, predecessors)
+                objects = [_save(kind, instance, folder) for kind, instance in made]
+        picture_png.write_bytes(png.result()[1].data)
     partial = folder / "result.json.partial"
     partial.write_text(json.dumps(summarise(analysis), allow_nan=False) + "\n")
     partial.replace(result_json)
@@ -144,5 +148,11 @@ def _caption(outcome: Outcome) -> str:
 def _save(kind: Kind, instance: Dataset, folder: Path) -> ResultObject:
     path = folder / f"{kind}.dcm"
     instance.save_as(path, enforce_file_format=True)
-    uids = instance.SOPClassUID, instance.SOPInstanceUID, instance.SeriesInstanceUID
-    return ResultObject(kind, path, *map(str, uids), str(instance.file_meta.TransferSyntaxUID))
+    return ResultObject(
+        kind,
+        path,
+        str(instance.SOPClassUID),
+        str(instance.SOPInstanceUID),
+        str(instance.SeriesInstanceUID),
+        str(instance.file_meta.TransferSyntaxUID),
+    )

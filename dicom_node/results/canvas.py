@@ -29,7 +29,7 @@ def _lettering(words: str, size: int) -> NDArray[np.float32]:
     font, words = _font(2 * size), words.replace(" ", "  ")
     image = Image.new("L", (int(font.getlength(words)) + 2, size * 8 // 3))
     ImageDraw.Draw(image).text((0, 2 * size), words, 255, font, anchor="ls")
-    return np.asarray(image.reduce(2), np.float32) / 255
+    return np.asarray(image.reduce(2), np.float32) / np.float32(255)
 
 
 def text(

@@ -33,8 +33,7 @@ def draw_card(
     beside = body[:, side + 18 :]
     if lesion.measurement is None:
         canvas.text(beside, "Not measured", 0, 26, 24, style.REGION)
-        reason = lesion.unmeasured_reason or ""
-        canvas.paragraph(beside, reason[:1].upper() + reason[1:], 0, 56, 16)
+        canvas.paragraph(beside, wording.sentence(lesion.unmeasured_reason or ""), 0, 56, 16)
     elif side == LARGEST_CLOSE_UP:
         _figure_table(beside, analysis, lesion.measurement)
         _curve(body[side + 16 :], analysis, lesion.measurement)
@@ -116,9 +115,9 @@ def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
         area[top:bottom, int(max(span[0], left)) : int(max(span[1], left)) + 1], style.SPAN
     )
     for tick in _ticks(y_end * scale, 6 if roomy else 4):
-        y = int(y_of(tick / scale))
-        area[y, left:] = style.RULE
-        canvas.text(area, f"{tick:g}", left - 5, y + 4, 12, style.MUTED, align=1)
+        level = int(y_of(tick / scale))
+        area[level, left:] = style.RULE
+        canvas.text(area, f"{tick:g}", left - 5, level + 4, 12, style.MUTED, align=1)
     for tick in _ticks(x_end * scale, width // 60):
         if (x := float(x_of(start + tick / scale))) < width - 36:
             canvas.text(area, f"{tick:g}", x, height - 4, 12, style.MUTED, align=0.5)

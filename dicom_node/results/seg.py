@@ -7,6 +7,8 @@ first, so either way the mask lands on the right picture.
 """
 
 import copy
+import gc
+from functools import cache
 
 import highdicom as hd
 import numpy as np
@@ -30,7 +32,22 @@ from dicom_node.results.style import LUMEN, REGION, Colour
 from engine.findings import Lesion
 
 
+@cache
+def load_standard() -> None:
+    """Has highdicom read its tables of the standard. A worker may do so before its first run.
+
+    They are half a million objects that live for good, so the collector is kept off them.
+    """
+    gc.disable()
+    try:
+        hd.SOPClass("1", "1", 1, "1", uid.SegmentationStorage, 1, "SEG")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
+    load_standard()
     header = subject.header
     rows, columns = header.Rows, header.Columns
     descriptions: list[hd.seg.SegmentDescription] = []

@@ -200,5 +200,5 @@ def _text(text: str, name: Code = codes.COMMENT) -> Dataset:
 
 def _container(name: Code, lines: Sequence[Any]) -> Dataset:
     container = hd.sr.ContainerContentItem(name, False, relationship_type="CONTAINS")
-    container.ContentSequence = lines
+    container.ContentSequence = hd.sr.ContentSequence(lines)
     return container

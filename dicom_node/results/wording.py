@@ -42,9 +42,12 @@ def calibration_text(calibration: Calibration | None) -> str:
     return f"{' x '.join(sides)} mm per pixel, {CALIBRATIONS[calibration.method]}"
 
 
+def sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
 def site(lesion: Lesion) -> str:
-    artery = lesion.artery or "Coronary artery"
-    artery = artery[0].upper() + artery[1:]
+    artery = sentence(lesion.artery or "coronary artery")
     return f"{artery}, segment {lesion.segment}" if lesion.segment else artery
 
 

@@ -12,6 +12,7 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from dicom_node.reading.support import XA
+from dicom_node.results.instance import item
 
 SOURCE_TO_DETECTOR_MM = 1000
 SOURCE_TO_PATIENT_MM = 750
@@ -35,8 +36,7 @@ def write_xa(
     `attributes` are DICOM keywords, which add to the header or replace its values.
     """
     now = datetime.now()
-    run = Dataset()
-    run.update(dict.fromkeys(EMPTY))
+    run = item(**dict.fromkeys(EMPTY))
     run.SpecificCharacterSet = "ISO_IR 192"
     run.SOPClassUID = XA
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
@@ -62,6 +62,6 @@ def write_xa(
         run.DistanceSourceToPatient = SOURCE_TO_PATIENT_MM
     pixels = frames if len(frames) > 1 else frames[0]
     run.set_pixel_data(pixels, "MONOCHROME2", 8, generate_instance_uid=False)
-    run.update(attributes)
+    run.update(item(**attributes))
     run.save_as(path, enforce_file_format=True)
     return run
