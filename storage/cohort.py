@@ -1,0 +1,103 @@
+"""The lesions of a chosen set of runs, read a page at a time."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage.schema import LESION_FIGURES, Row, instances, jobs, lesions
+from storage.store import Store
+
+JOBS_A_PAGE = 500
+
+
+@dataclass(frozen=True)
+class Cohort:
+    since: date | None = None
+    until: date | None = None
+    """Study dates, both included. With either, studies that have no date are left out."""
+    patient_ids: Collection[str] | None = None
+    job_ids: Collection[int] | None = None
+    """Exactly these analyses, instead of each run's latest."""
+    min_ds_percent: float | None = None
+    with_clear_runs: bool = False
+    """Adds a row without a lesion for each run that has none to show."""
+
+
+def lesion_rows(store: Store, cohort: Cohort) -> Iterator[Row]:
+    """By job and lesion number. No transaction stays open while the caller works."""
+    chosen, after = _chosen_jobs(cohort).order_by(jobs.c.id).limit(JOBS_A_PAGE), 0
+    while page := store.rows(chosen.where(jobs.c.id > after)):
+        after = page[-1].id
+        # A list of patients may be longer than a statement can hold.
+        ids = [
+            job.id
+            for job in page
+            if cohort.patient_ids is None or job.patient_id in cohort.patient_ids
+        ]
+        yield from store.rows(_lesions(cohort).where(jobs.c.id.in_(ids)))
+
+
+def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
+    # As an expression the state cannot tempt the planner away from the order by job.
+    is_analysed = (jobs.c.state + "") == "analysed"
+    query = sa.select(jobs.c.id, instances.c.patient_id).join(instances).where(is_analysed)
+    query = query.where(_is_latest() if cohort.job_ids is None else jobs.c.id.in_(cohort.job_ids))
+    if cohort.since or cohort.until:
+        days = (cohort.since or date.min, cohort.until or date.max)
+        first, last = (day.isoformat().replace("-", "") for day in days)
+        # Old equipment writes 1999.12.31.
+        query = query.where(sa.func.replace(instances.c.study_date, ".", "").between(first, last))
+    return query
+
+
+def _is_latest() -> sa.ColumnElement[bool]:
+    """A run counts once, though it be analysed again, sent again corrected, or also uploaded."""
+    newer, twin = jobs.alias(), instances.alias()
+    supersedes = (
+        newer.c.id > jobs.c.id,
+        newer.c.origin != "measure",
+        (newer.c.state + "").in_(("analysed", "skipped")),
+        newer.c.model.is_not(None),
+    )
+    again = sa.exists().where(newer.c.instance_id == jobs.c.instance_id, *supersedes)
+    as_twin = sa.exists().where(
+        twin.c.sop_instance_uid == sa.func.nullif(instances.c.sop_instance_uid, ""),
+        twin.c.study_uid + "" == instances.c.study_uid,
+        newer.c.instance_id == twin.c.id,
+        *supersedes,
+    )
+    return (jobs.c.origin != "measure") & ~again & ~as_twin
+
+
+def _lesions(cohort: Cohort) -> sa.Select[Any]:
+    shown = lesions.c.job_id == jobs.c.id
+    if cohort.min_ds_percent is not None:
+        shown &= lesions.c.ds_percent >= cohort.min_ds_percent
+    of_run = (
+        *("patient_id", "patient_name", "accession_number", "study_date", "study_uid"),
+        *("sop_instance_uid", "label", "frames"),
+    )
+    return (
+        sa.select(
+            _first_object_with("patient_id").label("patient"),
+            _first_object_with("study_uid").label("study"),
+            jobs.c.id.label("job"),
+            *(jobs.c[name] for name in ("origin", "model", "key_frame", "lesion_count")),
+            *(instances.c[name] for name in of_run),
+            lesions.c.number.label("lesion"),
+            *(lesions.c[name] for name in ("artery", "segment", *LESION_FIGURES)),
+        )
+        .select_from(jobs.join(instances).join(lesions, shown, isouter=cohort.with_clear_runs))
+        .order_by(jobs.c.id, lesions.c.number)
+    )
+
+
+def _first_object_with(name: str) -> sa.ScalarSelect[Any]:
+    """A number that groups rows as the identifier does, and means nothing outside this store."""
+    other = instances.alias()
+    alike = other.c[name] == sa.func.nullif(instances.c[name], "")
+    # The sum keeps the planner from walking the whole table in the order of ids.
+    return sa.select(sa.func.min(other.c.id + 0)).where(alike).scalar_subquery()
