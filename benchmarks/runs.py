@@ -6,15 +6,21 @@ python -m benchmarks.runs DATA [--model DIR]
 import csv
 import statistics
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import typer
 
 from dicom_node.process import process
-from engine.findings import Analysis, Lesion
+from dicom_node.reading.source import open_source
+from engine.confirm import read_neighbours
+from engine.findings import Analysis, Box, Lesion, Measurement, Outline
+from engine.key_frame import choose_key_frame
+from engine.measure import measure
 from engine.options import EngineOptions
 from engine.pipeline import Engine
+from engine.run import Frame
 
 # The phantom shows coronary arteries that are not real, so either outcome is right for it.
 RIGHT_OUTCOMES = {"rca_ecg": ("analysed",), "ge_phantom_calibrated": ("analysed", "skipped")}
@@ -49,15 +55,24 @@ def report_runs(engine: Engine, folder: Path) -> None:
     )
     print(f"DS between neighbouring frames: {differences(lesions)}")
 
-    # Dropping the lesions that do not persist flatters that figure, so give it without, too.
-    keeps_all = Engine(EngineOptions(model=engine.options.model, min_ds_percent=0))
-    proposed = [
-        lesion
-        for name in filled
-        for lesion in process(folder / name, keeps_all).analysis.lesions
-        if lesion.measurement and lesion.measurement.ds_percent >= engine.options.min_ds_percent
-    ]
-    print(f"The same with none dropped ({len(proposed)} measured): {differences(proposed)}\n")
+    # Confirmation removes the lesions that scatter most, which flatters that figure.
+    unconfirmed = [x for name in filled for x in before_confirmation(engine, folder / name)]
+    print(
+        f"The same before confirmation ({len(unconfirmed)} lesions): {differences(unconfirmed)}\n"
+    )
+
+
+def before_confirmation(engine: Engine, path: Path) -> list[Lesion]:
+    run = open_source(path).run
+    key = choose_key_frame(run)
+
+    def measure_in(frame: Frame, box: Box, region: Outline) -> Measurement:
+        aspect = run.pixel_aspect
+        return measure(frame, box, engine.segment_lumen, region=region, pixel_aspect=aspect)
+
+    lesions = [replace(x, ds_by_frame=()) for x in engine.analyse(run, key.index).lesions]
+    least = engine.options.min_ds_percent
+    return read_neighbours(lesions, run, key, run.frames[key.index], measure_in, least)
 
 
 def report_samples(engine: Engine, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median
 
 import numpy as np
 
@@ -21,6 +22,10 @@ _MAX_REFERENCE_RATIO = 1.35
 """Beyond this, what was measured is another vessel."""
 _SCATTER_POINTS = 10
 """DS falls by this much from one frame to the next without the lesion having gone."""
+_MAX_DISAGREEMENT_POINTS = 25
+"""Further than this from the neighbours' median, the key frame's DS cannot be trusted."""
+
+INCONSISTENT = "its measurements in neighbouring frames disagree"
 
 
 def confirm(
@@ -31,41 +36,73 @@ def confirm(
     measure: Measure,
     min_ds_percent: float,
 ) -> tuple[Lesion, ...]:
-    """The lesions with their DS in neighbouring frames, less those gone from most of the frames.
+    """Drop lesions gone from most frames, and withhold numbers that the other frames contradict.
 
     Only a measurement counts against a lesion. One that cannot be followed or measured stays.
     """
-    readings = [
-        {key.index: lesion.measurement.ds_percent} if lesion.measurement else {}
-        for lesion in lesions
-    ]
+    read = read_neighbours(lesions, run, key, key_frame, measure, min_ds_percent)
+    return tuple(
+        replace(lesion, measurement=None, unmeasured_reason=INCONSISTENT, ds_by_frame=())
+        if _contradicted(lesion, key.index)
+        else lesion
+        for lesion in read
+        if _absences(lesion, min_ds_percent) <= len(lesion.ds_by_frame) / 2
+    )
 
-    def absences(ds: dict[int, float]) -> int:
-        gone_below = min(min_ds_percent, ds.get(key.index, 0) - _SCATTER_POINTS)
-        return sum(value < gone_below for value in ds.values())
 
+def read_neighbours(
+    lesions: Sequence[Lesion],
+    run: Run,
+    key: KeyFrame,
+    key_frame: Frame,
+    measure: Measure,
+    min_ds_percent: float,
+) -> list[Lesion]:
+    """The lesions with `ds_by_frame` filled in, from more frames where there is doubt."""
+
+    def in_doubt(lesion: Lesion) -> bool:
+        return bool(lesion.measurement) and (
+            len(lesion.ds_by_frame) < _READINGS
+            or _absences(lesion, min_ds_percent) > 0
+            or _contradicted(lesion, key.index)
+        )
+
+    read = [_with_reading(lesion, key.index, lesion.measurement) for lesion in lesions]
     key_map = None
     for index in key.neighbours[:_ATTEMPTS]:
-        unsettled = [
-            (lesion, lesion.measurement, ds)
-            for lesion, ds in zip(lesions, readings, strict=True)
-            if lesion.measurement and (len(ds) < _READINGS or absences(ds))
-        ]
-        if not unsettled:
+        doubtful = [n for n, lesion in enumerate(read) if in_doubt(lesion)]
+        if not doubtful:
             break
         key_map = key_map or vessel_map(key_frame, run.pixel_aspect)
         frame = run.frames[index]
         frame_map = vessel_map(frame, run.pixel_aspect)
-        for lesion, in_key_frame, ds in unsettled:
-            warp = follow(key_map, frame_map, lesion.box)
-            again = None if warp is None else _measure_again(lesion, warp, frame, measure)
-            if again and _same_vessel(in_key_frame, again):
-                ds[index] = again.ds_percent
-    return tuple(
-        replace(lesion, ds_by_frame=tuple(sorted(ds.items())))
-        for lesion, ds in zip(lesions, readings, strict=True)
-        if absences(ds) <= len(ds) / 2
-    )
+        for n in doubtful:
+            warp = follow(key_map, frame_map, read[n].box)
+            again = None if warp is None else _measure_again(read[n], warp, frame, measure)
+            read[n] = _with_reading(read[n], index, again)
+    return read
+
+
+def _with_reading(lesion: Lesion, index: int, reading: Measurement | None) -> Lesion:
+    if not (reading and lesion.measurement and _same_vessel(lesion.measurement, reading)):
+        return lesion
+    readings = sorted([*lesion.ds_by_frame, (index, reading.ds_percent)])
+    return replace(lesion, ds_by_frame=tuple(readings))
+
+
+def _absences(lesion: Lesion, min_ds_percent: float) -> int:
+    if not lesion.measurement:
+        return 0
+    gone_below = min(min_ds_percent, lesion.measurement.ds_percent - _SCATTER_POINTS)
+    return sum(ds < gone_below for _, ds in lesion.ds_by_frame)
+
+
+def _contradicted(lesion: Lesion, key_index: int) -> bool:
+    others = [ds for index, ds in lesion.ds_by_frame if index != key_index]
+    # A single other reading is as likely to be the wrong one.
+    if not lesion.measurement or len(others) < 2:
+        return False
+    return abs(lesion.measurement.ds_percent - median(others)) > _MAX_DISAGREEMENT_POINTS
 
 
 def _measure_again(

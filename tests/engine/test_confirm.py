@@ -1,9 +1,7 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from engine.confirm import confirm
+from engine.confirm import INCONSISTENT, confirm
 from engine.findings import DiameterCurve, Lesion, Measurement
 from engine.follow import follow, vessel_map
 from engine.key_frame import KeyFrame
@@ -65,6 +63,24 @@ def test_a_lesion_is_dropped_only_if_gone_from_most_readings(beating, key_ds, la
     assert bool(confirmed(beating, reading(key_ds), later)[0]) == stays
 
 
+@pytest.mark.parametrize(
+    ("key_ds", "later", "withheld"),
+    [
+        (92, [78, None, 20, None], True),
+        (85, [45, 50, 48, 44], True),
+        (35, [70, 72, 68, 75], True),
+        (90, [35, 88, 91], False),
+        (90, [45, None, None, None], False),
+    ],
+)
+def test_a_number_that_other_frames_contradict_is_withheld(beating, key_ds, later, withheld):
+    later = [None if ds is None else reading(ds) for ds in later]
+    (lesion,), _ = confirmed(beating, reading(key_ds), later)
+    assert lesion.measurement == (None if withheld else reading(key_ds))
+    assert lesion.unmeasured_reason == (INCONSISTENT if withheld else None)
+    assert (lesion.ds_spread is None) == withheld
+
+
 def test_a_vessel_of_another_calibre_is_no_evidence(beating):
     (lesion,), _ = confirmed(beating, reading(60), [reading(5, reference_px=4)] * 4)
     assert dict(lesion.ds_by_frame) == pytest.approx({6: 60})
@@ -81,7 +97,7 @@ def test_a_lesion_stays_when_there_is_no_other_frame_or_it_cannot_be_followed(be
 
 def test_a_lesion_without_a_number_is_left_alone(beating):
     (lesion,), boxes = confirmed(beating, None, [])
-    assert lesion == replace(lesion, ds_by_frame=())
+    assert lesion.ds_by_frame == ()
     assert not boxes
 
 
