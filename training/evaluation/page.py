@@ -15,7 +15,7 @@ from training.evaluation.result import Result
 from training.evaluation.scoring import Case
 
 WORST_CASES = 8
-COLOURS = {"labelled": "#00c896", "proposals": "#56b4e9", "reported": "#e69f00"}
+COLOURS = {"labelled": "#00c896", "proposals": "#c77dff", "reported": "#e69f00"}
 
 
 def render(result: Result, cases: Sequence[Case], explain: Callable[[Frame], Frame]) -> str:
