@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from engine.pipeline import Engine
-
 from engine.findings import Analysis, Box, Measurement, Outline
 from engine.measure import Unmeasurable, measure
+from engine.pipeline import Engine
 from engine.run import Frame, Run
 from training.data import Sample
 from training.data.raster import trace
