@@ -28,7 +28,7 @@ def draw_card(
     canvas.text(card, notes, width - PAD, 28, 14, style.MUTED, align=1)
 
     body = card[TITLE_HEIGHT:-PAD, PAD:-PAD]
-    side = min(body.shape[0], LARGEST_CLOSE_UP if height > width * 0.75 else 250)
+    side = min(body.shape[0], LARGEST_CLOSE_UP if height > width * 0.75 else 272)
     _close_up(body[:side, :side], grey, pixel_aspect, lesion)
     beside = body[:, side + 18 :]
     if lesion.measurement is None:
@@ -98,7 +98,7 @@ def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
     curve = measurement.curve
     scale, unit = analysis.to_mm(1) or 1, "mm" if analysis.calibration else "px"
     height, width, _ = area.shape
-    roomy = height > 150
+    roomy = height > 250
     left, top, bottom = 28, 26 if roomy else 4, height - 20
     start = curve.position_px[0]
     x_end = max(curve.position_px[-1] - start, 1)

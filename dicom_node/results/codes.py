@@ -31,6 +31,7 @@ SYNTAX_SEGMENT = Code("SEGMENT", PRIVATE_SCHEME, "SYNTAX segment")
 
 DEVICE = Code("121007", "DCM", "Device")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+ORIGINAL_SOURCE = Code("111040", "DCM", "Original Source")
 COMMENT = Code("121106", "DCM", "Comment")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
 WITHOUT_FINDINGS = Code("111241", "DCM", "All algorithms succeeded; without findings")

@@ -1,4 +1,4 @@
-"""A lesion's marks on a view of the frame. None of them is drawn across the lumen."""
+"""A lesion's marks on a view of the frame. None of them covers the narrowest place."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from dicom_node.results.canvas import Pixels, View
 from dicom_node.results.shapes import box_corners
 from engine.findings import Lesion, Measurement
 
+OUTWARD = np.array(box_corners((-1, -1, 1, 1)))
+
 
 def badge(page: Pixels, lesion_number: int, x: float, y: float) -> None:
     canvas.disc(page, x, y, 11, style.REGION)
@@ -14,14 +16,16 @@ def badge(page: Pixels, lesion_number: int, x: float, y: float) -> None:
 
 
 def mark_overview(view: View, lesion: Lesion, lesion_number: int) -> None:
-    corners = view.place(box_corners(lesion.box))
+    corners = view.place(box_corners(lesion.box)) + 3 * OUTWARD
     for index, corner in enumerate(corners):
         arms = corner + 0.22 * (corners[[index - 1, (index + 1) % 4]] - corner)
         canvas.line(view.area, [arms[0], corner, arms[1]], style.REGION, 2)
     mark_lumen(view, lesion, arrow_px=9)
     height, width, _ = view.area.shape
-    x, y = np.clip(corners[0] - 12, 12, (width - 12, height - 12))
-    badge(view.area, lesion_number, x, y)
+    places = np.clip(corners + 12 * OUTWARD, 12, (width - 12, height - 12))
+    vessel = view.place(lesion.measurement.lumen if lesion.measurement else lesion.region)
+    clearance = np.linalg.norm(places[:, None] - vessel, axis=2).min(axis=1)
+    badge(view.area, lesion_number, *places[clearance.argmax()])
 
 
 def mark_lumen(view: View, lesion: Lesion, arrow_px: int) -> None:

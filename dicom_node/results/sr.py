@@ -186,6 +186,8 @@ def _group(
         header.SOPInstanceUID,
         [subject.frame_number] if subject.frame_number else None,
     )
+    # The Stone viewer looks for this name, and the template leaves the name open.
+    image.ConceptNameCodeSequence = [codes.ORIGINAL_SOURCE]
     inside = np.clip(np.array(points, float), 0, (header.Columns, header.Rows))
     return Group(
         hd.sr.TrackingIdentifier(tracking[1], tracking[0]),

@@ -14,7 +14,7 @@ from skimage.measure import points_in_poly
 
 from dicom_node.process import process, write_results
 from dicom_node.reading.support import is_own_result
-from dicom_node.results import style, wording
+from dicom_node.results import codes, style, wording
 from dicom_node.results.kinds import KINDS, Reference, with_companions
 from dicom_node.results.picture import PANEL
 from dicom_node.results.shapes import fill
@@ -92,6 +92,14 @@ def test_the_reports_shapes_lie_on_the_key_frame_of_the_run(tmp_path):
         points, *image = region_of(groups[name])
         assert np.allclose(points, expected, atol=1e-4)
         assert image == [made["run"].SOPInstanceUID, KEY_FRAME]
+
+
+def test_highdicom_finds_the_lesions_by_their_image(tmp_path):
+    run = results(tmp_path)["run"]
+    groups = hd.sr.srread(tmp_path / "sr.dcm").content.get_planar_roi_measurement_groups(
+        finding_type=codes.STENOSIS, referenced_sop_instance_uid=run.SOPInstanceUID
+    )
+    assert [tuple(group.roi.value[0]) for group in groups] == [x.box[:2] for x in LESIONS]
 
 
 def test_a_lesion_without_a_measurement_has_the_reason_and_no_number(tmp_path):

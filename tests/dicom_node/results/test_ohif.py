@@ -100,9 +100,15 @@ def on_screen(page, side, path):
 
 
 def assert_shows_key_frame(study, number, seen):
+    def small(image):
+        return cv2.resize(image.astype(np.float32), (256, 256), interpolation=cv2.INTER_AREA)
+
+    unmarked = small(np.ptp(seen, axis=-1)) == 0
+    shown = small(seen[..., 0])[unmarked]
+    assert shown.size > 1000 and shown.std() > 5
+
     def likeness(frame):
-        a, b = (cv2.resize(x.astype(np.float32), (256, 256))[24:-24] for x in (frame, seen[..., 2]))
-        return np.corrcoef(a.ravel(), b.ravel())[0, 1]
+        return np.corrcoef(small(frame)[unmarked], shown)[0, 1]
 
     scores = {(n, i + 1): likeness(f) for n in RUNS for i, f in enumerate(study.frames[n])}
     group = measurement_groups(study.results[f"QCA report S1 I{number}"])["Lesion 1"]
