@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 import sqlalchemy as sa
 
-from dicom_node.config import Config, ConfigError, Peer, load_config
+from dicom_node.config import Config, Peer, load_config
 from storage import audit, history, intake, jobs, nodes, outbox, peers, retention, status
 from storage.errors import StorageError
 from storage.jobs import Order
@@ -41,8 +41,6 @@ def open_store(config: Config) -> Store:
         ) from error
     except sa.exc.DBAPIError as error:
         raise StorageError(f"Cannot open the database: {error.orig}") from error
-    except (sa.exc.ArgumentError, ImportError) as error:
-        raise ConfigError(f"database_url: {error}") from error
 
 
 def is_disk_full(store: Store, config: Config) -> bool:
@@ -99,7 +97,7 @@ class Operations:
     def resend(self, job_id: int, to: Sequence[str] = ()) -> int:
         """To the named peers, else to the job's own, else to those with `send_results`."""
         job = history.get_job(self.store, job_id)
-        names = tuple(self._peer(name).name for name in to) or tuple(job.destinations) or None
+        names = tuple(self.peer(name).name for name in to) or tuple(job.destinations) or None
         destinations = self.config.destinations(names)
         if not destinations:
             raise StorageError("There is no peer to send to. Name one, or set `send_results`.")
@@ -150,7 +148,7 @@ class Operations:
         return retention.erase_run(self.store, history.get_job(self.store, job_id).id, self.actor)
 
     def echo(self, name: str) -> Echo:
-        echo = check_peer(self.store, self.config, self._peer(name))
+        echo = check_peer(self.store, self.config, self.peer(name))
         self.note("echo", detail=f"{name}: {echo.problem or 'answered'}")
         return echo
 
@@ -173,7 +171,7 @@ class Operations:
         """Adds to the audit trail. `detail` must hold no patient data."""
         audit.note(self.store, self.actor, action, job_id, detail)
 
-    def _peer(self, name: str) -> Peer:
+    def peer(self, name: str) -> Peer:
         peer = self.config.peer(name)
         if peer is None or not peer.is_reachable:
             known = ", ".join(peer.name for peer in self.config.peers if peer.is_reachable)

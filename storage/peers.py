@@ -15,16 +15,18 @@ def back_off_s(failures: int, longest_s: float) -> float:
 
 
 def reached(store: Store, name: str) -> None:
-    with store.transaction() as db:
-        _set(db, name, {"failures": 0, "problem": None, "retry_at": None, "reached_at": now()})
+    with store.transaction(durable=False) as db:
+        well = {"failures": 0, "problem": None, "retry_at": None, "reached_at": now()}
+        db.execute(_set(store, name, well))
     store.delivery_bell.ring()
 
 
 def unreachable(store: Store, name: str, problem: str, longest_wait_s: float) -> None:
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         failures = (db.scalar(sa.select(peers.c.failures).filter_by(name=name)) or 0) + 1
         retry_at = now() + timedelta(seconds=back_off_s(failures, longest_wait_s))
-        _set(db, name, {"failures": failures, "problem": problem, "retry_at": retry_at})
+        down = {"failures": failures, "problem": problem, "retry_at": retry_at}
+        db.execute(_set(store, name, down))
 
 
 def end_back_off(store: Store) -> None:
@@ -33,6 +35,6 @@ def end_back_off(store: Store) -> None:
     store.delivery_bell.ring()
 
 
-def _set(db: sa.Connection, name: str, values: dict[str, Any]) -> None:
-    if not db.execute(peers.update().filter_by(name=name), values).rowcount:
-        db.execute(peers.insert(), values | {"name": name})
+def _set(store: Store, name: str, values: dict[str, Any]) -> sa.Insert:
+    insert = store.insert(peers).values(values | {"name": name})
+    return insert.on_conflict_do_update(index_elements=["name"], set_=values)

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from storage import audit, outbox
 from storage.errors import StorageError
+from storage.jobs import BACKGROUND
 from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, instances, jobs, now
 from storage.spool import remove
 from storage.store import Store
@@ -40,6 +41,22 @@ def apply_retention(
     if removed:
         audit.note(store, "housekeeping", "retention", detail=f"removed {removed} runs")
     return removed
+
+
+def remove_backfilled(store: Store, free_bytes: int, max_bytes: int | None = None) -> None:
+    """Makes room by removing finished runs that only a backfill asked for: the PACS has them."""
+    held_bytes = stored_bytes(store) if max_bytes else 0
+    is_wanted = sa.exists().where(
+        jobs.c.instance_id == instances.c.id, jobs.c.priority < BACKGROUND
+    )
+
+    def has_room() -> bool:
+        return held_bytes <= (max_bytes or 0) and store.spool.free_bytes() >= free_bytes
+
+    runs = _oldest_first(store, ~is_wanted)
+    while not has_room() and (run := next(runs, None)):
+        if _remove_run(store, run.id) and max_bytes:
+            held_bytes -= run.size_bytes
 
 
 def stored_bytes(store: Store) -> int:
@@ -112,8 +129,8 @@ def _removable() -> sa.Select[Any]:
     return sa.select(*columns).where(_has_file(), ~is_needed())
 
 
-def _oldest_first(store: Store) -> Iterator[Row]:
-    query, after = _removable().order_by(instances.c.id).limit(100), 0
+def _oldest_first(store: Store, *only: sa.ColumnElement[bool]) -> Iterator[Row]:
+    query, after = _removable().where(*only).order_by(instances.c.id).limit(100), 0
     while runs := store.rows(query.where(instances.c.id > after)):
         yield from runs
         after = runs[-1].id

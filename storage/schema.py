@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 OPEN_JOBS = ("queued", "running", "held")
 FINISHED_JOBS = ("analysed", "skipped", "failed")
@@ -149,7 +149,7 @@ deliveries = _table(
     _required("created_at", Time),
     sa.Column("sent_at", Time),
     sa.Column("committed_at", Time),
-    sa.Index("deliveries_in_turn", "state", "peer", "priority", "id"),
+    sa.Index("deliveries_in_turn", "state", "peer", "priority", "attempts", "id"),
     sa.Index("deliveries_by_result", "result_id", "peer", unique=True),
 )
 
@@ -191,3 +191,22 @@ audit = _table(
     _required("detail"),
     sa.Index("audit_by_job", "job_id"),
 )
+
+backfills = sa.Table(
+    "backfills",
+    metadata,
+    sa.Column("study_hash", sa.Text, primary_key=True),
+    sa.Column("peer", sa.Text, primary_key=True),
+    _required("destinations", sa.JSON),
+    _required("is_done", sa.Boolean),
+    _required("arrived", sa.Integer),
+    _required("names_originator", sa.Boolean),
+    _required("asked_at", Time),
+    # Set while a C-MOVE may still bring objects.
+    sa.Column("expected_until", Time),
+    sa.Index("backfills_expected", "expected_until"),
+    sa.Index("backfills_named", "peer", "names_originator"),
+)
+
+# With PostgreSQL, one row: a random mark that the data folder holds too.
+data_folder = sa.Table("data_folder", metadata, sa.Column("mark", sa.Text, primary_key=True))

@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from storage import postgres
 from storage.errors import StorageError
 from storage.schema import REVISION, Row
 from storage.spool import Spool
@@ -34,24 +36,20 @@ class Bell:
 
 
 class Store:
-    """Safe to share between threads. `url` names a database other than the folder's own SQLite."""
+    """Safe to share between threads. `url` names a PostgreSQL database, in place of SQLite."""
 
     def __init__(self, data_dir: Path, url: str | None = None) -> None:
         self.spool = Spool(data_dir)
         self.job_bell = Bell()
         self.delivery_bell = Bell()
-        address = url or sa.URL.create("sqlite", database=str(data_dir / DATABASE_FILE))
-        # Parameters hold patient data, and would otherwise appear in error messages.
-        self.engine = sa.create_engine(address, hide_parameters=True, pool_pre_ping=bool(url))
-        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self.is_sqlite = not url
+        self.engine = postgres.create_engine(url) if url else _sqlite_engine(self.spool)
         # SQLite makes waiting writers sleep and poll; a lock hands over at once.
         self._writer = threading.Lock() if self.is_sqlite else nullcontext()
-        if self.is_sqlite:
-            sa.event.listen(self.engine, "connect", _prepare_sqlite)
-            database = Path(str(self.engine.url.database))
-            if not database.exists():
-                database.touch(mode=0o600)
         self._migrate()
+        if url:
+            with self.transaction() as db:
+                postgres.tie_to_folder(db, self.spool)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -63,11 +61,20 @@ class Store:
     def row(self, query: sa.Select[Any]) -> Row | None:
         return next(iter(self.rows(query.limit(1))), None)
 
+    def insert(self, table: sa.Table) -> Any:
+        """An insert that takes `on_conflict_do_update`, for rows that two processes may add."""
+        return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
+
     @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
-        """On disk when the block ends, and undone if it raises."""
+    def transaction(self, durable: bool = True) -> Iterator[sa.Connection]:
+        """On disk when the block ends, and undone if it raises.
+
+        One that is not `durable` spares the wait for the disk. A power cut may then undo it, up
+        to the next durable one, so it suits only what is safe to do again.
+        """
         with self._writer, self.engine.begin() as db:
             if self.is_sqlite:
+                db.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 
@@ -105,12 +112,22 @@ def _revision(db: sa.Connection) -> str | None:
     return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
 
+def _sqlite_engine(spool: Spool) -> sa.Engine:
+    postgres.refuse_shared_folder(spool)
+    database = spool.path(DATABASE_FILE)
+    if not database.exists():
+        database.touch(mode=0o600)
+    # Parameters hold patient data, and would otherwise appear in error messages.
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(database)), hide_parameters=True)
+    sa.event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
 def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None
     for pragma in (
         "busy_timeout = 30000",
         "journal_mode = WAL",
-        "synchronous = FULL",
         "foreign_keys = ON",
         "secure_delete = ON",
         "temp_store = MEMORY",

@@ -6,7 +6,10 @@ import typer
 
 from dicom_node.cli import administer, inspect, setup
 from dicom_node.cli.analyze import analyze
+from dicom_node.cli.backfill import backfill
+from dicom_node.cli.console import console
 from dicom_node.cli.demo import demo
+from dicom_node.cli.export import export
 from dicom_node.cli.serve import serve, worker
 
 app = typer.Typer(
@@ -36,8 +39,9 @@ def main(
 
 for _panel, _commands in {
     "Run": (demo, serve, analyze, worker),
+    "Archive": (backfill, export),
     "Set up": (setup.check, setup.echo, setup.explain, setup.reload),
-    "Look": (inspect.status, inspect.jobs, inspect.show, inspect.audit),
+    "Look": (console, inspect.status, inspect.jobs, inspect.show, inspect.audit),
     "Administer": (
         *(administer.retry, administer.resend, administer.reanalyse, administer.dismiss),
         *(administer.erase, administer.backup),

@@ -14,17 +14,19 @@ from pynetdicom.service_class import StorageServiceClass
 from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node import intake
+from dicom_node.backfill.arrivals import backfill_order
 from dicom_node.config import Config, ConfigError
 from dicom_node.network import access, commitment, tls
 from dicom_node.network.incoming import Incoming, Provider
 from dicom_node.network.server import Server
-from dicom_node.network.transport import Socket
+from dicom_node.network.transport import CONNECTION_CLOSED, Socket
 from dicom_node.operations import is_disk_full
 from dicom_node.reading.header import read_header
 from dicom_node.reading.support import SOP_CLASSES, UnreadableError
 from dicom_node.routing import route
 from storage import audit
 from storage.intake import Admission, Instance, skip
+from storage.jobs import Order
 from storage.store import Store
 
 SUCCESS, OUT_OF_RESOURCES, TOO_LARGE, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA701, 0xC000
@@ -62,7 +64,7 @@ class Receiver:
         while associations := self.server.active_associations:
             for association in associations:
                 if time.monotonic() > deadline or _is_idle(association):
-                    association.dul.event_queue.put("Evt17")
+                    association.dul.event_queue.put(CONNECTION_CLOSED)
             if time.monotonic() > deadline:
                 return
             time.sleep(0.05)
@@ -128,7 +130,13 @@ class Receiver:
         if not isinstance(incoming, Incoming):
             return self._refuse(calling_ae, CANNOT_UNDERSTAND, "the request has no data set")
         try:
-            admission = self._take(incoming, event, calling_ae, called_ae)
+            incoming.end()
+            if incoming.write_error:
+                raise incoming.write_error
+            mover = event.request.MoveOriginatorApplicationEntityTitle  # type: ignore[attr-defined]
+            names_us = (mover or "").strip() == self._config().listen.ae_title
+            with backfill_order(self._store, incoming.path, names_us) as order:
+                admission = self._take(incoming, event, calling_ae, called_ae, order)
         except TooLargeError:
             limit = f"{incoming.max_bytes / 1e6:g} MB"
             return self._refuse(calling_ae, TOO_LARGE, f"the object is over the limit of {limit}")
@@ -146,14 +154,13 @@ class Receiver:
         log.info(admission.outcome, job=admission.job_id, calling_ae=calling_ae)
         return SUCCESS
 
-    def _take(self, incoming: Incoming, event: Event, calling_ae: str, called_ae: str) -> Admission:
-        incoming.end()
-        if incoming.write_error:
-            raise incoming.write_error
+    def _take(
+        self, incoming: Incoming, event: Event, calling_ae: str, called_ae: str, order: Order | None
+    ) -> Admission:
         config, request = self._config(), event.request
         is_other = request.AffectedSOPClassUID not in SOP_CLASSES
         if not is_other and not incoming.is_cut:
-            return intake.take(self._store, config, incoming.path, calling_ae, called_ae)
+            return intake.take(self._store, config, incoming.path, calling_ae, called_ae, order)
         # Only its start was written, which is enough for an object that is skipped.
         header = Dataset()
         with suppress(UnreadableError):

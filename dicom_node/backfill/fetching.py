@@ -1,0 +1,144 @@
+"""Brings one study's angiography series into the queue, by C-MOVE or by C-GET."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pydicom import Dataset
+from pynetdicom import build_context, build_role, evt
+from pynetdicom.events import Event
+from sqlalchemy.exc import SQLAlchemyError
+
+from dicom_node import intake
+from dicom_node.backfill.archive import GET, MOVE, Archive, SetUpError, identifier, status_of
+from dicom_node.backfill.finding import Study, angiography_series
+from dicom_node.network.destinations import PeerError
+from dicom_node.network.incoming import Incoming, Provider
+from dicom_node.network.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
+from dicom_node.operations import is_disk_full
+from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES, UnreadableError
+from storage import backfills
+from storage.store import Store
+
+UNKNOWN_DESTINATION, SOME_WARNED_OR_FAILED = 0xA801, 0xB000
+POLL_S = 0.2
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The PACS's own account."""
+
+    objects: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    store: Store
+    archive: Archive
+    destinations: Mapping[str, Sequence[str]]
+    by_move: bool
+
+    def fetch(self, study: Study, say: Callable[[str], None]) -> int:
+        """Returns how many objects came. Raises PeerError unless all did."""
+        peer = self.archive.peer.name
+        backfills.begin(self.store, peer, study.uid, self.destinations, self.by_move)
+        series = angiography_series(self.archive.find, study)
+        level = partial(identifier, StudyInstanceUID=study.uid)
+        requests = (
+            [level("STUDY")]
+            if series is None
+            else [level("SERIES", SeriesInstanceUID=uid) for uid in series]
+        )
+        transfers = (self._move if self.by_move else self._get)(requests) if requests else []
+        objects = sum(transfer.objects for transfer in transfers)
+        problem = next((transfer.problem for transfer in transfers if transfer.problem), None)
+        if problem:
+            # The study stays expected, as more of it may be on its way.
+            raise PeerError(problem)
+        if self.by_move and requests:
+            objects = self._await_arrival(study, max(objects, 1), say)
+        backfills.finish(self.store, peer, study.uid)
+        return objects
+
+    def _move(self, requests: Sequence[Dataset]) -> list[Transfer]:
+        destination = self.archive.config.listen.ae_title
+        with self.archive.calling(MOVE) as association:
+            return [
+                self._outcome(association.send_c_move(request, destination, MOVE))
+                for request in requests
+            ]
+
+    def _await_arrival(self, study: Study, objects: int, say: Callable[[str], None]) -> int:
+        """A PACS may report success first and send later, or have the node's address wrong."""
+        arrived, since = 0, time.monotonic()
+        while (count := backfills.arrived(self.store, self.archive.peer.name, study.uid)) < objects:
+            if count > arrived:
+                arrived, since = count, time.monotonic()
+            if time.monotonic() > since + self.archive.timeout_s:
+                raise PeerError(
+                    f"it reported success, but {arrived} of {objects} objects reached the node; "
+                    f"check its address for {self.archive.config.listen.ae_title}"
+                )
+            say("waiting for objects that the PACS reports as sent")
+            time.sleep(POLL_S)
+        return count
+
+    def _get(self, requests: Sequence[Dataset]) -> list[Transfer]:
+        # A context for each syntax lets the PACS send every object as it holds it.
+        contexts = [
+            build_context(sop, syntax) for sop in SOP_CLASSES for syntax in TRANSFER_SYNTAXES
+        ]
+        roles = [build_role(sop_class, scp_role=True) for sop_class in SOP_CLASSES]
+        with self.archive.calling(GET, *contexts, ext_neg=roles) as association:
+            association.dimse = provider = Provider(association, self._make_incoming)
+            association.bind(evt.EVT_C_STORE, self._on_store, [provider])
+            try:
+                return [self._outcome(association.send_c_get(request, GET)) for request in requests]
+            finally:
+                provider.discard_unanswered()
+
+    def _make_incoming(self) -> Incoming:
+        config = self.archive.config
+        return Incoming(
+            self.store.spool.partial("backfill", ".dcm"),
+            int(config.listen.max_object_mb * 1e6),
+            lambda: is_disk_full(self.store, config),
+        )
+
+    def _on_store(self, event: Event, provider: Provider) -> int:
+        incoming, config = event.request.DataSet, self.archive.config  # type: ignore[attr-defined]
+        titles = self.archive.peer.ae_title or "", config.listen.ae_title
+        try:
+            incoming.end()
+            if incoming.write_error or incoming.is_cut:
+                return TOO_LARGE if incoming.is_cut else OUT_OF_RESOURCES
+            order = backfills.order(self.destinations)
+            intake.take(self.store, config, incoming.path, *titles, order)
+        except UnreadableError:
+            return CANNOT_UNDERSTAND
+        except (OSError, SQLAlchemyError):
+            return OUT_OF_RESOURCES
+        finally:
+            incoming.discard()
+            provider.unanswered.remove(incoming)
+        return SUCCESS
+
+    def _outcome(self, replies: Iterable[tuple[Dataset, Dataset | None]]) -> Transfer:
+        *_, (last, _failures) = replies
+        status = status_of(last)
+        if status == UNKNOWN_DESTINATION:
+            raise SetUpError(
+                f"{self.archive.peer.name} does not know {self.archive.config.listen.ae_title} as "
+                "a C-MOVE destination. Add the node's address there, or use --method get."
+            )
+        completed, warned, failed = (
+            last.get(f"NumberOf{kind}Suboperations") or 0
+            for kind in ("Completed", "Warning", "Failed")
+        )
+        problem = f"it answered {status:04X}" + (f", and {failed} objects failed" if failed else "")
+        is_whole = not failed and (
+            status == SUCCESS or (status == SOME_WARNED_OR_FAILED and warned)
+        )
+        return Transfer(completed + warned, None if is_whole else problem)

@@ -1,0 +1,102 @@
+"""`backfill`: past studies from a PACS, behind the live ones."""
+
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from dicom_node.cli.cohort import PatientsOption, day_option, period, read_patient_ids
+from dicom_node.cli.common import ConfigOption, administration, fail
+
+if TYPE_CHECKING:
+    from dicom_node.config import Config, Peer
+
+
+def backfill(
+    peer: Annotated[str, typer.Argument(help="The name of the PACS among the peers.")],
+    since: Annotated[datetime, day_option("The first study date.")],
+    until: Annotated[datetime | None, day_option("The last one. Default: yesterday.")] = None,
+    patients: PatientsOption = None,
+    description: Annotated[
+        str, typer.Option(help="Only studies so described; * and ? are wild.")
+    ] = "",
+    method: Annotated[
+        Literal["move", "get"], typer.Option(help="Fetch by C-MOVE to the node, or by C-GET.")
+    ] = "move",
+    send: Annotated[bool, typer.Option("--send", help="Send the results to that PACS.")] = False,
+    send_to: Annotated[
+        list[str] | None, typer.Option(metavar="PEER", help="Send the results to this peer.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and fetch nothing.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop after so many studies.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="Also studies fetched before.")] = False,
+    rate: Annotated[float, typer.Option(min=0.01, help="Studies a minute, at most.")] = 12,
+    max_queued: Annotated[int, typer.Option(min=1, help="Wait while so many jobs do.")] = 20,
+    reserve_gb: Annotated[float, typer.Option(min=0, help="Disk kept free for live runs.")] = 10,
+    timeout_s: Annotated[float, typer.Option(min=0.1, help="The PACS's longest silence.")] = 300,
+    config: ConfigOption = None,
+) -> None:
+    """Find past studies on a PACS and queue them behind live cases. Run it again to resume."""
+    from dicom_node.backfill import command
+    from dicom_node.backfill.archive import Archive, SetUpError
+    from dicom_node.backfill.fetching import Fetcher
+    from dicom_node.backfill.finding import Search, Selection
+    from dicom_node.backfill.pacing import Pace
+    from dicom_node.network.destinations import PeerError
+    from dicom_node.service.logs import silence_libraries
+
+    silence_libraries()
+    last = period(since, until)[1] or date.today() - timedelta(days=1)
+    selection = Selection(since.date(), last, read_patient_ids(patients), description)
+    tally = command.Tally()
+    with administration(config, creates=True) as operations:
+        store, settings = operations.store, operations.config
+        archive = Archive(settings, _source(settings, peer, method), timeout_s)
+        recipients = [*([peer] if send else []), *(send_to or [])]
+        names = tuple(operations.peer(name).name for name in recipients)
+        fetcher = Fetcher(store, archive, settings.destinations(names), method == "move")
+        pace = Pace(store, settings, rate, max_queued, reserve_gb, fetcher.by_move)
+        search = Search(archive.find, selection)
+        try:
+            studies = command.list_studies(search)
+            wanted = command.still_to_fetch(fetcher, studies, again)[:limit]
+            typer.echo(
+                f"{len(studies)} studies from {selection.since} to {selection.until}"
+                f"{'' if until else ' (yesterday)'}, {len(wanted)} to fetch. "
+                f"Results go to {', '.join(names) or 'no peer'}."
+            )
+            if dry_run:
+                command.print_plan(studies, wanted)
+            elif wanted:
+                detail = f"{len(wanted)} studies from {peer}, for {', '.join(names) or 'no peer'}"
+                operations.note("backfill", detail=detail)
+                try:
+                    command.fetch_all(fetcher, pace, wanted, tally)
+                finally:
+                    typer.echo(f"Fetched {tally.studies} studies, {tally.objects} objects.")
+        except PeerError as error:
+            raise fail(
+                f"Cannot search {peer}: {error}. Does it let {settings.listen.ae_title} query?"
+            ) from None
+        except SetUpError as error:
+            raise fail(error) from None
+    problems = [
+        f"{peer} may hold more studies of {day} than it lists. Raise its limit on C-FIND answers."
+        for day in search.doubtful_days()
+    ]
+    if tally.failed:
+        problems.append(f"{tally.failed} studies failed. The same command tries them again.")
+    if problems:
+        raise fail("\n".join(problems))
+
+
+def _source(config: "Config", name: str, method: str) -> "Peer":
+    peer = config.peer(name)
+    if peer is None or not peer.port:
+        known = ", ".join(other.name for other in config.peers if other.port) or "none"
+        raise fail(f"{name} is no DICOM peer with a port. Choose from: {known}.")
+    if method == "move" and not config.callers:
+        raise fail(
+            f"For C-MOVE, {name} must be allowed to call: set may_call, or use --method get."
+        )
+    return peer
