@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,8 +27,12 @@ def demo(
         typer.Option(file_okay=False, help="An empty folder. Default: a new temporary one."),
     ] = None,
     console: Annotated[
-        bool, typer.Option("--console", help="Afterwards, keep the web console open.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Afterwards, keep the web console open. Default: only at a terminal.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Start a node and a stand-in PACS on loopback, and make one full round trip."""
     from dicom_node import demo as steps
@@ -36,6 +41,8 @@ def demo(
     from dicom_node.service.logs import configure_logs
     from dicom_node.service.node import Node
 
+    if console is None:
+        console = sys.stdin.isatty() and sys.stdout.isatty()
     configure_logs("text", logging.ERROR)
     os.umask(0o077)
     with plain_errors():

@@ -7,7 +7,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from dicom_node.cli.common import ConfigOption, plain_errors
+from dicom_node.cli.common import ConfigOption, database_errors, plain_errors
 
 if TYPE_CHECKING:
     from dicom_node.service.node import Node
@@ -50,7 +50,9 @@ def console_of(node: "Node") -> AbstractContextManager[str | None]:
     """Runs the node's console, if it has one, and gives the address to sign in at."""
     if not (node.receiver and node.config.console.enabled):
         return nullcontext()
-    return nullcontext()
+    from dicom_node.console import running_console
+
+    return running_console(node)
 
 
 def _run(config_file: Path | None, serves: bool) -> None:
@@ -60,7 +62,7 @@ def _run(config_file: Path | None, serves: bool) -> None:
     from dicom_node.service.node import Node
 
     os.umask(0o077)
-    with plain_errors():
+    with plain_errors(), database_errors():
         node = Node(config_path(config_file), serves=serves)
         configure_logs(node.config.log_format)
         with node, console_of(node):

@@ -1,0 +1,106 @@
+"""Making and repeating work. Results leave the node only where the request says so."""
+
+import tempfile
+from typing import Self
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field, model_validator
+
+from dicom_node.config.values import Names, Table
+from dicom_node.console.api.shapes import Done
+from dicom_node.console.cine import open_cine
+from dicom_node.console.display import counted
+from dicom_node.console.visit import NamedJob, Visit
+from dicom_node.operations import is_disk_full
+from engine.findings import Box
+
+RAW_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+router = APIRouter(tags=["Acting"])
+
+
+class Place(Table):
+    frame: int = Field(ge=1, description="Counts from 1.")
+    box: Box | None = Field(None, description="x0, y0, x1, y1 in the source image's pixels.")
+
+    @model_validator(mode="after")
+    def _box_has_area(self) -> Self:
+        if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
+            raise ValueError("a box needs x0 < x1 and y0 < y1")
+        return self
+
+
+class Reanalysis(Table):
+    send: bool = Field(False, description="Send the new results to the peers that the job had.")
+
+
+class Destinations(Table):
+    to: Names = Field((), description="Peers' names. Default: the job's, else `send_results`.")
+
+
+@router.post(
+    "/uploads",
+    status_code=202,
+    openapi_extra={"requestBody": {"required": True, "content": RAW_BODY}},
+)
+async def upload(visit: Visit, request: Request) -> Done:
+    """Analyses the request's body: a DICOM, PNG, JPEG or TIFF file. Nothing is sent on."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the file itself as the body, not a form.")
+    if is_disk_full(visit.store, visit.node.config):
+        raise HTTPException(507, "The node's disk is full.")
+    # Patient data stays within the data folder.
+    with tempfile.TemporaryFile(dir=visit.store.spool.path("partial")) as file:
+        async for chunk in request.stream():
+            await run_in_threadpool(file.write, chunk)
+        if not file.tell():
+            raise HTTPException(422, "The file is empty.")
+        file.seek(0)
+        job_id = await run_in_threadpool(visit.operations.submit, file)
+    return Done(message=f"Queued as job {job_id}.", job_id=job_id)
+
+
+@router.post("/jobs/{job_id}/measure", status_code=202)
+def measure(visit: Visit, job: NamedJob, place: Place) -> Done:
+    """Finds lesions in one frame, or measures the vessel through a box. Nothing is sent on."""
+    frame_count = open_cine(visit.store, job).frame_count
+    if place.frame > frame_count:
+        raise HTTPException(422, f"frame: the run has frames 1 to {frame_count}")
+    job_id = visit.operations.measure(job.id, place.frame - 1, place.box)
+    return Done(message=f"Queued as job {job_id}.", job_id=job_id)
+
+
+@router.post("/jobs/{job_id}/reanalyse", status_code=202)
+def reanalyse(visit: Visit, job: NamedJob, order: Reanalysis | None = None) -> Done:
+    """Analyses the whole run again with the present model, as a new job."""
+    job_id = visit.operations.reanalyse(job.id, send=bool(order and order.send))
+    return Done(message=f"Queued as job {job_id}.", job_id=job_id)
+
+
+@router.post("/jobs/{job_id}/resend")
+def resend(visit: Visit, job: NamedJob, order: Destinations | None = None) -> Done:
+    """Sends the job's stored objects, with their UIDs unchanged."""
+    count = visit.operations.resend(job.id, order.to if order else ())
+    return Done(message=f"Sending {counted(count, 'object')}.")
+
+
+@router.post("/jobs/{job_id}/retry")
+def retry(visit: Visit, job: NamedJob) -> Done:
+    """Runs a held or failed job again, or tries a finished job's open deliveries now."""
+    visit.operations.retry(job.id)
+    return Done(message=f"Trying job {job.id} again.")
+
+
+@router.post("/jobs/{job_id}/dismiss")
+def dismiss(visit: Visit, job: NamedJob) -> Done:
+    """Gives up on a job that is held, or on its open deliveries."""
+    visit.operations.dismiss(job.id)
+    return Done(message=f"Dismissed job {job.id}.")
+
+
+@router.post("/deliveries/retry")
+def retry_deliveries(visit: Visit) -> Done:
+    """Tries every failed or waiting delivery now."""
+    count = visit.operations.retry_deliveries()
+    return Done(message=f"Trying {counted(count, 'object')} again.")

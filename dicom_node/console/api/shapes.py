@@ -1,0 +1,127 @@
+"""What the API answers. These name the fields that leave the node; no stored path is among them."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from storage.status import PeerStatus
+
+Item = TypeVar("Item")
+State = Literal["queued", "running", "held", "analysed", "skipped", "failed"]
+StateFilter = Literal[State, "undelivered"]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Page(Shape, Generic[Item]):
+    rows: list[Item]
+    number: int
+    has_next: bool
+
+
+class Identified(Shape):
+    patient_id: str
+    patient_name: str
+    accession_number: str
+    study_uid: str
+    study_date: str
+    source: str
+    received_at: datetime
+
+
+class Job(Identified):
+    id: int
+    instance_id: int = Field(description="The run, which several jobs may share.")
+    sop_instance_uid: str
+    label: str
+    frames: int
+    state: State
+    reason: str | None
+    origin: str
+    key_frame: int | None = Field(description="Counts from 1.")
+    lesion_count: int | None
+    worst_ds_percent: float | None
+    model: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    delivery_waiting: bool
+    delivery_failed: bool
+
+
+class Delivery(Shape):
+    peer: str
+    kind: str
+    state: str
+    reason: str | None
+    attempts: int
+    sop_instance_uid: str
+    sent_at: datetime | None
+
+
+class JobDetail(Shape):
+    job: Job
+    result: dict[str, Any] | None = Field(description="The content of result.json.")
+    deliveries: list[Delivery]
+    files: list[str]
+
+
+class StudySummary(Identified):
+    job_id: int = Field(description="Any job of a study stands for that study.")
+    objects: int
+    analysed: int
+    unfinished: int
+    lesion_count: int
+    worst_ds_percent: float | None
+
+
+class Lesion(Shape):
+    job_id: int
+    number: int
+    artery: str | None
+    segment: str | None
+    ds_percent: float | None
+    mld_px: float | None
+    reference_px: float | None
+    length_px: float | None
+    mld_mm: float | None
+    reference_mm: float | None
+    length_mm: float | None
+
+
+class Study(Shape):
+    runs: list[Job] = Field(description="Each run's latest whole analysis, worst first.")
+    lesions: list[Lesion]
+    jobs: list[Job]
+
+
+class AuditEntry(Shape):
+    at: datetime
+    actor: str
+    action: str
+    job_id: int | None
+    detail: str
+
+
+class RunningNode(Shape):
+    name: str
+    started_at: datetime
+    seen_at: datetime
+    details: dict[str, Any]
+
+
+class Status(Shape):
+    jobs: dict[str, int]
+    oldest_queued_at: datetime | None
+    totals: dict[str, int]
+    peers: dict[str, PeerStatus]
+    nodes: list[RunningNode]
+    disk_free_bytes: int
+    disk_total_bytes: int
+
+
+class Done(Shape):
+    message: str
+    job_id: int | None = Field(default=None, description="The new job, if one was made.")

@@ -1,0 +1,63 @@
+"""Puts the console together, and words its errors."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from dicom_node.config import ConfigError
+from dicom_node.console import pages
+from dicom_node.console.api import actions, monitoring, peers, records, session
+from dicom_node.console.guard import Guard
+from dicom_node.console.sessions import Sessions
+from dicom_node.results.wording import RESEARCH_USE
+from dicom_node.service.node import Node
+from storage.errors import StorageError
+
+
+def create_app(node: Node) -> FastAPI:
+    app = FastAPI(
+        title="angionode",
+        version=version("angionode"),
+        description=RESEARCH_USE,
+        openapi_url="/api/openapi.json",
+        # FastAPI's own pages fetch their scripts from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.node, app.state.views = node, {}
+    app.state.sessions = Sessions(node.config.data_dir)
+    # This only documents the sign-in. The guard enforces it, on every path not listed as open.
+    bearer = HTTPBearer(auto_error=False, description="The secret that `angionode console` prints.")
+    api = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
+    for router in (records.router, actions.router, peers.router):
+        api.include_router(router)
+    for router in (api, session.router, monitoring.router, pages.router):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_middleware(Guard, settings=node.config.console, sessions=app.state.sessions)
+    for kind in (HTTPException, RequestValidationError, StorageError, ConfigError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        status = 422
+        detail = "\n".join(
+            f"{'.'.join(map(str, problem['loc'][1:] or problem['loc']))}: "
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        )
+    else:
+        status, detail = 409, str(error)
+    if request.url.path.startswith("/api/") or not request.app.state.sessions.admits(request):
+        return JSONResponse({"detail": detail}, status)
+    return pages.render(request, "error", status_code=status, detail=detail)

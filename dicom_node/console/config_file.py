@@ -1,0 +1,109 @@
+"""Changes to peers and AE titles, made in the configuration file with its comments kept."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import tomlkit
+from tomlkit.items import AoT, Table
+
+from dicom_node.config import Config, ConfigError, load_config, parse_config
+from dicom_node.config.settings import Peer
+from dicom_node.console.files import replace_text
+from dicom_node.service.node import Node
+
+_REMOVED = uuid.uuid4().hex
+"""Marks a table's heading for removal: tomlkit would take the comments below it along."""
+_editing = threading.Lock()
+
+
+def save_peer(node: Node, actor: str, values: dict[str, Any], name: str | None = None) -> None:
+    """Adds a peer, or changes these keys of the named one. A value of None removes its key."""
+
+    def edit(document: Any, config: Config) -> None:
+        if name is None:
+            peers = document.setdefault("peers", tomlkit.aot())
+            entry = tomlkit.table() if isinstance(peers, AoT) else tomlkit.inline_table()
+            entry.update({key: value for key, value in values.items() if _says_more(key, value)})
+            peers.append(entry)
+            return
+        entry = _entry(document, config, name)
+        # Waiting deliveries and rules know a peer by name, so it outlasts a new AE title.
+        named = values.get("name") or name
+        implied = named == values.get("ae_title", entry.get("ae_title")) and "name" not in entry
+        for key, value in (values | {"name": None if implied else named}).items():
+            if key in entry or _says_more(key, value):
+                _set(entry, key, value)
+
+    _apply(node, actor, edit)
+
+
+def remove_peer(node: Node, actor: str, name: str) -> None:
+    def edit(document: Any, config: Config) -> None:
+        entry = _entry(document, config, name)
+        if isinstance(entry, Table):
+            entry.clear()
+            entry.comment(_REMOVED)
+        else:
+            document["peers"].remove(entry)
+
+    _apply(node, actor, edit)
+
+
+def save_titles(node: Node, actor: str, ae_title: str, aliases: list[str]) -> None:
+    def edit(document: Any, _config: Config) -> None:
+        listen = document.setdefault("listen", tomlkit.table())
+        _set(listen, "ae_title", ae_title)
+        _set(listen, "aliases", aliases or None)
+
+    _apply(node, actor, edit)
+
+
+def _says_more(key: str, value: Any) -> bool:
+    """Whether it differs from what leaving the key out would mean."""
+    default = Peer.model_fields[key].default
+    return value is not None and (set(value) if isinstance(value, list) else value) != default
+
+
+def _entry(document: Any, config: Config, name: str) -> Any:
+    for entry, peer in zip(document.get("peers", ()), config.peers, strict=False):
+        if peer.name == name:
+            return entry
+    raise ConfigError(f"The configuration file has no peer called {name}.")
+
+
+def _set(table: Any, key: str, value: Any) -> None:
+    if value is None:
+        table.pop(key, None)
+    elif key not in table and isinstance(table, Table) and table:
+        # Appending would put it below the comments that introduce the next table.
+        last = [known for known, _ in table.value.body if known][-1]
+        table.value._insert_after(last, key, value)
+    elif table.get(key) != value:
+        table[key] = value
+
+
+def _apply(node: Node, actor: str, edit: Callable[[Any, Config], None]) -> None:
+    """The file and the running node both change, or neither does."""
+    path = node.config_path
+    with _editing:
+        config = load_config(path)
+        before = path.read_bytes().decode() if path.exists() else ""
+        document = tomlkit.parse(before.removeprefix("\ufeff"))
+        edit(document, config)
+        lines = tomlkit.dumps(document).splitlines(keepends=True)
+        after = "".join(line for line in lines if _REMOVED not in line)
+        try:
+            parse_config(after, path)
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(f"{path}: ", "")) from error
+        try:
+            replace_text(path, after)
+        except OSError as error:
+            raise ConfigError(f"The node cannot write {path}: {error.strerror}.") from error
+        try:
+            node.reload(actor)
+        except ConfigError:
+            replace_text(path, before)
+            raise

@@ -1,0 +1,156 @@
+"""The pages. They only read; their buttons call the API."""
+
+import re
+from typing import Any, Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dicom_node.console import display
+from dicom_node.console.api.shapes import StateFilter
+from dicom_node.console.cine import open_cine
+from dicom_node.console.studies import read_study
+from dicom_node.console.throughput import throughput
+from dicom_node.console.visit import NamedJob, Visit
+from dicom_node.results import wording
+from dicom_node.results.kinds import DEFAULT_KINDS
+from storage import history
+from storage.errors import StorageError
+
+AT_A_GLANCE = 6
+
+router = APIRouter(include_in_schema=False)
+templates = Environment(
+    loader=PackageLoader("dicom_node.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=display.visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.globals.update(wording=wording, display=display)
+templates.filters.update(
+    sentence=wording.sentence,
+    **{
+        name: getattr(display, name)
+        for name in ("ago", "clock", "counted", "grade", "person", "points", "study_date")
+    },
+)
+
+
+def render(request: Request, name: str, status_code: int = 200, **values: Any) -> Response:
+    config = request.app.state.node.config
+    html = templates.get_template(f"{name}.html").render(request=request, config=config, **values)
+    return HTMLResponse(html, status_code)
+
+
+@router.get("/sign-in")
+def sign_in(request: Request, then: str = "/") -> Response:
+    is_own_page = re.fullmatch(r"(/[a-z0-9]+)+", then)
+    return render(request, "sign_in", then=then if is_own_page else "/")
+
+
+@router.get("/")
+def overview(request: Request, visit: Visit) -> Response:
+    def latest(state: str | None) -> list[Any]:
+        return history.search_jobs(visit.store, state=state, size=AT_A_GLANCE).rows
+
+    status = visit.operations.status()
+    troubles = [(job, job.reason) for job in latest("held")]
+    for job in latest("undelivered"):
+        deliveries = history.job_detail(visit.store, job.id).deliveries
+        reasons = dict.fromkeys(
+            f"{delivery.peer}: {delivery.reason}"
+            for delivery in deliveries
+            if delivery.state == "failed"
+        )
+        if reasons:
+            troubles.append((job, "; ".join(reasons)))
+    return render(
+        request,
+        "overview",
+        status=status,
+        problem=visit.node.why_not_ready(),
+        throughput=throughput(visit.store),
+        troubles=troubles + [(job, job.reason) for job in latest("failed")],
+        latest=latest(None),
+        port=visit.node.receiver and visit.node.receiver.port,
+    )
+
+
+@router.get("/studies")
+def studies(request: Request, visit: Visit, q: str = "", page: int = 1) -> Response:
+    found = history.search_studies(visit.store, q.strip(), page)
+    return render(request, "studies", page=found, q=q)
+
+
+@router.get("/studies/{job_id}")
+def study(request: Request, visit: Visit, job: NamedJob) -> Response:
+    visit.note_view(job)
+    return render(request, "study", job=job, study=read_study(visit.store, job.id))
+
+
+@router.get("/jobs")
+def jobs(
+    request: Request,
+    visit: Visit,
+    q: str = "",
+    state: StateFilter | Literal[""] = "",
+    page: int = 1,
+) -> Response:
+    found = history.search_jobs(visit.store, q.strip(), state, page)
+    return render(request, "jobs", page=found, q=q, state=state)
+
+
+@router.get("/jobs/{job_id}")
+def run(request: Request, visit: Visit, job: NamedJob) -> Response:
+    visit.note_view(job)
+    try:
+        cine, why_no_cine = open_cine(visit.store, job), None
+    except StorageError as error:
+        cine, why_no_cine = None, str(error)
+    detail = history.job_detail(visit.store, job.id)
+    return render(
+        request,
+        "run",
+        job=job,
+        study=read_study(visit.store, job.id),
+        cine=cine,
+        why_no_cine=why_no_cine,
+        result=visit.result(job),
+        files=visit.files(job),
+        detail=detail,
+    )
+
+
+@router.get("/upload")
+def upload(request: Request) -> Response:
+    return render(request, "upload")
+
+
+@router.get("/peers")
+def peers(request: Request, visit: Visit, edit: str | None = None) -> Response:
+    edited = None if edit is None else visit.node.config.peer(edit)
+    if edit is not None and not (edited and edited.ae_title):
+        raise HTTPException(404, "There is no DICOM peer of that name.")
+    return render(
+        request,
+        "peers",
+        status=visit.operations.status(),
+        edited=edited,
+        config_path=visit.node.config_path,
+        kinds=edited.objects if edited else DEFAULT_KINDS,
+        port=visit.node.receiver and visit.node.receiver.port,
+    )
+
+
+@router.get("/audit")
+def audit(request: Request, visit: Visit, q: str = "", page: int = 1) -> Response:
+    return render(request, "audit", page=history.search_audit(visit.store, q.strip(), page), q=q)
+
+
+@router.get("/docs")
+def api_reference(request: Request) -> Response:
+    return render(request, "api", schema=request.app.openapi())

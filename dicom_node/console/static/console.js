@@ -1,0 +1,94 @@
+// Forms call the API, and the parts of a page marked data-live follow the node.
+
+const REFRESH_MS = 2000;
+const BUSY_REFRESH_MS = 250;
+const toastBox = document.getElementById("toast");
+let toastTimer;
+
+export function toast(message, isBad = false) {
+  Object.assign(toastBox, { textContent: message, className: isBad ? "bad" : "", hidden: false });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (toastBox.hidden = true), isBad ? 12000 : 4000);
+}
+
+export async function call(method, url, body) {
+  const isFile = body instanceof Blob;
+  const response = await fetch(url, {
+    method,
+    headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
+    body: isFile ? body : JSON.stringify(body),
+  }).catch(() => Promise.reject(new Error("The node does not answer.")));
+  if (response.status === 401) location.reload();
+  const reply = await response.json();
+  if (!response.ok) throw new Error(reply.detail);
+  return reply;
+}
+
+function valuesOf(form) {
+  const values = {};
+  for (const field of form.querySelectorAll("[name]")) {
+    const isBox = field.type === "checkbox";
+    if ("list" in field.dataset) {
+      values[field.name] ??= [];
+      if (isBox ? field.checked : field.value) values[field.name].push(field.value);
+    } else {
+      values[field.name] = isBox ? field.checked : field.value || null;
+    }
+  }
+  return values;
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  const { api, ask, then } = form.dataset;
+  if (!api) return;
+  event.preventDefault();
+  if (ask && !confirm(ask)) return;
+  const button = form.querySelector("button");
+  button.disabled = true;
+  try {
+    const reply = await call(...api.split(" "), valuesOf(form));
+    if (then) return location.assign(then === "job" ? `/jobs/${reply.job_id}` : then);
+    toast(reply.message);
+  } catch (error) {
+    const problem = form.querySelector(".problem");
+    if (problem) problem.textContent = error.message;
+    else toast(error.message, true);
+  } finally {
+    button.disabled = false;
+  }
+  refresh();
+});
+
+async function refresh() {
+  const live = document.querySelectorAll("[data-live]");
+  if (!live.length || document.hidden) return;
+  const response = await fetch(location.href).catch(() => null);
+  if (response?.redirected || response?.status === 404) return location.reload();
+  const html = response?.ok && (await response.text().catch(() => null));
+  document.getElementById("offline").hidden = Boolean(html);
+  if (!html) return;
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  const version = (page) => page.querySelector("[data-version]")?.dataset.version;
+  if (version(fresh) !== version(document)) return location.reload();
+  for (const old of live) {
+    const next = fresh.getElementById(old.id);
+    if (next && !old.isEqualNode(next) && !old.querySelector(":disabled")) old.replaceWith(next);
+  }
+}
+
+function keepFresh() {
+  const wait = document.querySelector("[data-busy]") ? BUSY_REFRESH_MS : REFRESH_MS;
+  setTimeout(() => refresh().finally(keepFresh), wait);
+}
+keepFresh();
+
+const signIn = document.getElementById("sign-in");
+function signInFromLink() {
+  if (!signIn || !location.hash) return;
+  signIn.elements.secret.value = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname + location.search);
+  signIn.requestSubmit();
+}
+addEventListener("hashchange", signInFromLink);
+signInFromLink();

@@ -1,0 +1,38 @@
+"""A study as a cardiologist reads it: runs and lesions, worst first."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage import history
+from storage.schema import Row, lesions
+from storage.store import Store
+
+
+@dataclass(frozen=True)
+class Study:
+    runs: list[Row]
+    """Each run's latest whole analysis, worst first."""
+    jobs: list[Row]
+    """All of them, measurements and earlier analyses included, oldest first."""
+    lesions: list[Row]
+    """Those of `runs`, worst first. One lesion seen in two runs is listed twice."""
+
+
+def read_study(store: Store, job_id: int) -> Study:
+    jobs = history.study_of(store, job_id)
+    latest = {job.instance_id: job for job in jobs if job.origin != "measure"}
+    runs = sorted(
+        latest.values(),
+        key=lambda job: (
+            -(job.worst_ds_percent or 0),
+            -(job.lesion_count or 0),
+            job.state != "analysed",
+        ),
+    )
+    found = (
+        sa.select(lesions)
+        .where(lesions.c.job_id.in_([run.id for run in runs if run.lesion_count]))
+        .order_by(lesions.c.ds_percent.desc().nulls_last(), lesions.c.id)
+    )
+    return Study(runs, jobs, store.rows(found))

@@ -1,0 +1,71 @@
+"""What a route is given: the node, on behalf of one visitor, and the job that the path names."""
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+
+from dicom_node.operations import Operations
+from dicom_node.service.node import Node
+from storage import history
+from storage.errors import StorageError
+from storage.schema import Row
+from storage.store import Store
+
+VIEW_S = 600
+"""Looking at a run again within this time is the same entry in the audit trail."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    node: Node
+    actor: str
+    views: dict[tuple[str, int], float]
+
+    @property
+    def store(self) -> Store:
+        return self.node.store
+
+    @property
+    def operations(self) -> Operations:
+        return self.node.operations(self.actor)
+
+    def note_view(self, job: Row) -> None:
+        now, key = time.monotonic(), (self.actor, job.instance_id)
+        if self.views.get(key, -VIEW_S) + VIEW_S > now:
+            return
+        for earlier, at in self.views.copy().items():
+            if at + VIEW_S <= now:
+                self.views.pop(earlier, None)
+        self.views[key] = now
+        self.operations.note("view", job.id)
+
+    def files(self, job: Row) -> dict[str, Path]:
+        """The job's result files by name; none once retention has removed them."""
+        paths = self.store.spool.path(job.folder).glob("*") if job.folder else ()
+        return {path.name: path for path in sorted(paths)}
+
+    def result(self, job: Row) -> dict[str, Any] | None:
+        path = self.files(job).get("result.json")
+        return json.loads(path.read_bytes()) if path else None
+
+
+async def _visitor(request: Request) -> Visitor:
+    address = request.client.host if request.client else "unknown"
+    return Visitor(request.app.state.node, f"console ({address})", request.app.state.views)
+
+
+Visit = Annotated[Visitor, Depends(_visitor)]
+
+
+def _job(visit: Visit, job_id: int) -> Row:
+    try:
+        return history.get_job(visit.store, job_id)
+    except StorageError as error:
+        raise HTTPException(404, str(error)) from error
+
+
+NamedJob = Annotated[Row, Depends(_job)]
