@@ -62,7 +62,7 @@ def _mismatch(rule: Rule, header: Dataset, calling_ae: str, called_ae: str) -> s
         *((key, patterns, _texts(header, key)) for key, patterns in rule.match.items()),
     ]
     for name, patterns, values in conditions:
-        if patterns and not any(_fits(value, pattern) for value in values for pattern in patterns):
+        if not any(_fits(value, pattern) for value in values for pattern in patterns):
             return name
     return None
 

@@ -83,7 +83,7 @@ def claim(store: Store, owner: str) -> Row | None:
     )
     if store.row(turn) is None:
         return None
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         job_id = db.execute(turn.with_for_update(skip_locked=True)).scalar()
         if job_id is None:
             return None

@@ -16,7 +16,7 @@ def beat(store: Store, name: str, details: dict[str, Any]) -> None:
     """Says that the node is alive, and renews its leases."""
     alive = {"seen_at": now(), "details": details}
     lease = {"due_at": now() + LEASE}
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         if not db.execute(nodes.update().filter_by(name=name), alive).rowcount:
             first = {"name": name, "started_at": now(), "reload_wanted": False}
             db.execute(nodes.insert(), alive | first)

@@ -22,6 +22,8 @@ from storage.store import Store
 
 BATCH = 20
 MAX_UNCOMMITTED_SENDS = 3
+# What has been tried goes last, so that an object that upsets a peer cannot hold up the others.
+_IN_TURN = (deliveries.c.priority, deliveries.c.attempts, deliveries.c.id)
 
 Verdict = Literal["delivered", "uncommitted", "pending", "failed"]
 
@@ -51,15 +53,15 @@ def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[R
         sa.select(deliveries.c.id)
         .filter_by(state=state, peer=peer)
         .where(deliveries.c.due_at <= now(), ~resting)
-        .order_by(deliveries.c.priority, deliveries.c.id)
+        .order_by(*_IN_TURN)
     )
     if store.row(turn) is None:
         return []
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         ids = db.execute(turn.limit(BATCH).with_for_update(skip_locked=True)).scalars().all()
         chosen = deliveries.c.id.in_(ids)
         db.execute(deliveries.update().where(chosen), {"owner": owner, "due_at": now() + LEASE})
-        return list(db.execute(detailed().where(chosen).order_by(deliveries.c.id)))
+        return list(db.execute(detailed().where(chosen).order_by(*_IN_TURN)))
 
 
 def settle(
@@ -74,7 +76,7 @@ def settle(
         "due_at": now() + timedelta(seconds=wait_s),
     }
     stored = verdict in ("delivered", "uncommitted")
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         db.execute(
             deliveries.update().filter_by(id=delivery.id, state=delivery.state),
             change | ({"sent_at": now(), "transaction_uid": None} if stored else {}),
@@ -91,7 +93,7 @@ def release(store: Store, owner: str, peer: str | None = None) -> None:
     held = deliveries.c.state.in_(OPEN_DELIVERIES) & (deliveries.c.owner == owner)
     if peer:
         held &= deliveries.c.peer == peer
-    with store.transaction() as db:
+    with store.transaction(durable=False) as db:
         db.execute(deliveries.update().where(held), {"owner": None, "due_at": now()})
 
 

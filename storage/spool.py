@@ -8,6 +8,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -53,9 +54,11 @@ class Spool:
         """Puts a run's file, or a folder of results, durably in place, and returns its name."""
         is_folder = partial.is_dir()
         if is_folder:
-            for path in partial.iterdir():
-                sync(path)
-        sync(partial)
+            # Together they share the file system's commits.
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(sync, [*partial.iterdir(), partial]))
+        else:
+            sync(partial)
         name = f"{'results' if is_folder else 'runs'}/{partial.name[:2]}/{partial.name}"
         shelf = self.path(name).parent
         if not shelf.is_dir():

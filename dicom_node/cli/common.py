@@ -49,12 +49,22 @@ def plain_errors() -> Iterator[None]:
 
 
 @contextmanager
+def database_errors() -> Iterator[None]:
+    from sqlalchemy.exc import OperationalError
+
+    try:
+        yield
+    except OperationalError as error:
+        raise fail(f"The database cannot be used: {error.orig}") from None
+
+
+@contextmanager
 def administration(config_file: Path | None, *, creates: bool = False) -> Iterator["Operations"]:
     from dicom_node.config import config_path, load_config
     from dicom_node.operations import Operations, open_store
 
-    with plain_errors():
-        config = load_config(config_path(config_file))
+    with plain_errors(), database_errors():
+        config = load_config(config_path(config_file), routes=False)
         if not creates and not (config.data_dir / "runs").exists():
             raise fail(f"No node has run in {config.data_dir}. Name its file with --config.")
         with closing(open_store(config)) as store:

@@ -30,17 +30,18 @@ def config_path(given: Path | None = None) -> Path:
     return Path(named).absolute()
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, routes: bool = True) -> Config:
+    """A command that `routes` nothing is spared loading pydicom to check the rules' keywords."""
     try:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: save the file as UTF-8") from error
-    return parse_config(text, path)
+    return parse_config(text, path, routes)
 
 
-def parse_config(text: str, path: Path) -> Config:
+def parse_config(text: str, path: Path, routes: bool = True) -> Config:
     """Checks `text` as the content of the file at `path`, with the environment on top."""
     try:
         values = tomllib.loads(text)
@@ -51,7 +52,7 @@ def parse_config(text: str, path: Path) -> Config:
         if name.startswith(PREFIX) and (len(keys) > 1 or keys[0] in Config.model_fields):
             _override(values, name, keys, value)
     try:
-        return Config.model_validate(values, context={"folder": path.parent})
+        return Config.model_validate(values, context={"folder": path.parent, "routes": routes})
     except ValidationError as error:
         lines = [f"{path}: {_explain(problem)}" for problem in error.errors()]
         raise ConfigError("\n".join(lines)) from None

@@ -4,13 +4,21 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, IPvAnyNetwork, SecretStr, field_validator, model_validator
+from pydantic import (
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from dicom_node.config.values import (
     AETitle,
     Count,
     Host,
     Location,
+    Names,
     NotNegative,
     OneOrMore,
     Patterns,
@@ -54,7 +62,7 @@ class Console(KeyPair):
     enabled: bool = True
     host: Host = "127.0.0.1"
     port: Port = 11180
-    allowed_hosts: Patterns = ()
+    allowed_hosts: Names = ()
     max_upload_mb: Positive = 512
 
     @model_validator(mode="after")
@@ -116,16 +124,18 @@ class Peer(Table):
 
 class Rule(Table):
     name: str
-    calling_ae: Patterns = ()
-    called_ae: Patterns = ()
+    calling_ae: Patterns = ("*",)
+    called_ae: Patterns = ("*",)
     match: dict[str, Patterns] = Field(default_factory=dict)
     action: Literal["analyse", "skip"] = "analyse"
-    send_to: Patterns | None = None
+    send_to: Names | None = None
     include_stills: bool = False
 
     @field_validator("match")
     @classmethod
-    def _keywords_exist(cls, match: dict[str, Any]) -> dict[str, Any]:
+    def _keywords_exist(cls, match: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if not (info.context or {}).get("routes", True):
+            return match
         from difflib import get_close_matches
 
         from pydicom.datadict import keyword_dict

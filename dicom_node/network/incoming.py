@@ -17,6 +17,7 @@ from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
 from pynetdicom.dsutils import create_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
+from dicom_node.network.transport import CONNECTION_CLOSED, INVALID_PDU, Socket
 from dicom_node.reading.support import SOP_CLASSES
 from storage.spool import create_private, remove
 
@@ -105,8 +106,14 @@ class Provider(DIMSEServiceProvider):
                 super().receive_primitive(fragment)
             except Exception:  # noqa: BLE001 (whatever is wrong, the message cannot be understood)
                 self.message = None
-                self.dul.event_queue.put("Evt19")
+                self.dul.event_queue.put(INVALID_PDU)
                 return
+        if self.message and isinstance(self.message.data_set, Incoming):
+            assert isinstance(self.dul.socket, Socket)
+            try:
+                self.dul.socket.stream(self.message.data_set.write)
+            except OSError:
+                self.dul.event_queue.put(CONNECTION_CLOSED)
 
     def discard_unanswered(self) -> None:
         while self.unanswered:

@@ -7,6 +7,8 @@ timeout once connected, and keeps the reason for a failed connection to itself.
 import select
 import socket
 import ssl
+import struct
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,10 +21,18 @@ _config.LOG_HANDLER_LEVEL = "none"
 PDU_BYTES = 1 << 20
 """What we ask senders to keep to."""
 MAX_PDU_BYTES = 16 << 20
+CONNECTION_CLOSED, INVALID_PDU = "Evt17", "Evt19"
+"""Events of the state machine in PS3.8."""
 _POLL_S = 0.001
+_STREAM_BYTES = 1 << 18
+_P_DATA = 4
+_PDU_HEAD = struct.Struct(">2xI")
+_FRAGMENT_HEAD = struct.Struct(">IxB")
 
 
 class Socket(AssociationSocket):
+    _unread = b""
+
     @classmethod
     def adopt(cls, association: Association, timeout_s: float) -> None:
         """Takes over an association's connected socket, before its threads start."""
@@ -37,27 +47,59 @@ class Socket(AssociationSocket):
     @property
     def ready(self) -> bool:
         connection = self.socket
-        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+        is_decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
+        if is_decrypted or (connection and self._unread):
             return True
         with suppress(OSError, ValueError):
+            if connection and hasattr(socket, "TCP_QUICKACK"):
+                # A sender that leaves Nagle's algorithm on would wait 40 ms for a delayed ACK.
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             select.select([connection] if connection else [], [], [], _POLL_S)
         return super().ready
 
     def recv(self, nr_bytes: int) -> bytearray:
         if nr_bytes > MAX_PDU_BYTES:
             raise OSError("the PDU is too long")
-        assert self.socket
-        if hasattr(socket, "TCP_QUICKACK"):
-            # A sender that leaves Nagle's algorithm on would wait 40 ms for a delayed ACK.
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         data = bytearray(nr_bytes)
-        view, filled = memoryview(data), 0
-        while filled < nr_bytes:
-            count = self.socket.recv_into(view[filled:])
-            if not count:
-                return data[:filled]
+        filled = self._fill(memoryview(data))
+        return data if filled == nr_bytes else data[:filled]
+
+    def stream(self, write: Callable[[memoryview], object]) -> None:
+        """Hands on the fragments of a data set up to the last, or up to any other kind of PDU.
+
+        This spares each of them pynetdicom's state machine and six copies. Raises OSError.
+        """
+        buffer = memoryview(bytearray(_STREAM_BYTES))
+        while True:
+            head = self.recv(_PDU_HEAD.size)
+            if len(head) < _PDU_HEAD.size or head[0] != _P_DATA:
+                break
+            head += self.recv(_FRAGMENT_HEAD.size)
+            if len(head) < _PDU_HEAD.size + _FRAGMENT_HEAD.size:
+                break
+            (pdu_bytes,) = _PDU_HEAD.unpack_from(head)
+            item_bytes, control = _FRAGMENT_HEAD.unpack_from(head, _PDU_HEAD.size)
+            is_command_or_last = control & 3
+            if is_command_or_last or item_bytes != pdu_bytes - 4 or item_bytes < 2:
+                break
+            left = item_bytes - 2
+            while left:
+                count = self._fill(buffer[:left])
+                if not count:
+                    raise ConnectionError("the sender hung up")
+                write(buffer[:count])
+                left -= count
+                self.assoc.dul._idle_timer.restart()
+        self._unread = bytes(head)
+
+    def _fill(self, view: memoryview) -> int:
+        """Stops short only where the connection ends."""
+        assert self.socket
+        filled = min(len(self._unread), len(view))
+        view[:filled], self._unread = self._unread[:filled], self._unread[filled:]
+        while filled < len(view) and (count := self.socket.recv_into(view[filled:])):
             filled += count
-        return data
+        return filled
 
     def connect(self, primitive: T_CONNECT) -> None:
         """`Caller` has connected already."""

@@ -12,17 +12,21 @@ from structlog.typing import EventDict
 
 def configure_logs(log_format: str = "auto", level: int = logging.INFO) -> None:
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
+    # The standard handler survives a log that cannot be written, as on a full disk.
+    output = logging.Logger("angionode")
+    output.addHandler(logging.StreamHandler(sys.stderr))
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             _without_exception_text,
+            _time_first,
             structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
             if as_text
             else structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: output,
     )
     silence_libraries()
 
@@ -40,6 +44,10 @@ def locate(error: BaseException) -> str:
     places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
     cause = getattr(error, "strerror", None) or getattr(error, "orig", None)
     return f"{type(error).__name__}{f' ({cause})' if cause else ''} at {places}"
+
+
+def _time_first(_logger: object, _method: str, event: EventDict) -> EventDict:
+    return {**{key: event[key] for key in ("timestamp", "level", "event")}, **event}
 
 
 def _without_exception_text(_logger: object, _method: str, event: EventDict) -> EventDict:

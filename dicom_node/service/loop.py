@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import structlog
 
@@ -41,9 +40,8 @@ class Loop:
                 if self._step():
                     continue
             except Exception:
-                # Most likely the disk is full or the database away; the log may share that disk.
-                with suppress(OSError):
-                    log.exception("step failed", thread=self._thread.name)
+                # Most likely the disk is full or the database away.
+                log.exception("step failed", thread=self._thread.name)
                 self.stopping.wait(1)
             if is_last:
                 return

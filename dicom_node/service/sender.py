@@ -20,6 +20,8 @@ from storage.store import Store
 
 REPORT_WAIT_S = 2
 """How long the association stays open for a commitment report; later the peer must call us."""
+SUSPECT_AFTER = 3
+"""After so many broken transfers the object is taken for the cause, and only it waits."""
 
 log = structlog.get_logger()
 
@@ -55,12 +57,13 @@ class Sender:
     def _send(self, config: Config, peer: Peer, batch: Sequence[Row]) -> None:
         with closing(destination(config, peer).send(self._parcels(batch))) as answers:
             for delivery in batch:
-                # Longer than the peer's wait, so that an object that upsets it lets others pass.
-                wait_s = 2 * peers.back_off_s(delivery.attempts + 1, config.delivery.longest_wait_s)
+                wait_s = peers.back_off_s(delivery.attempts + 1, config.delivery.longest_wait_s)
                 try:
                     answer = next(answers)
                 except BrokenOffError as error:
                     outbox.settle(self._store, delivery, "pending", f"Sending: {error}", wait_s)
+                    if delivery.attempts >= SUSPECT_AFTER:
+                        return
                     raise
                 except (OSError, InvalidDicomError, ValueError, AttributeError):
                     log.exception("result unreadable", job=delivery.job_id, kind=delivery.kind)

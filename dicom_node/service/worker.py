@@ -6,6 +6,7 @@ database, so whatever happens to it loses nothing.
 
 import json
 import math
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -35,6 +36,8 @@ def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
     with suppress(OSError):
         # When the machine runs out of memory, the kernel should pick this process first.
         Path("/proc/self/oom_score_adj").write_text("500")
+    # Receiving comes first: a sender waits for that, but not for the analysis.
+    os.nice(5)
     silence_libraries()
     with Connection(int(sys.argv[1])) as line, suppress(EOFError, ConnectionError):
         _serve(line, cache(make_engine))

@@ -1,7 +1,7 @@
 """A node in this process, or in one of its own, with the scripted engine unless told otherwise."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
@@ -15,12 +15,15 @@ from dicom_node.operations import open_store
 from dicom_node.service import worker_process
 from dicom_node.service.logs import configure_logs
 from dicom_node.service.node import Node
-from storage import history
+from storage import history, nodes
+from storage.status import status
 from tests.support import scripted
 from tests.support.pacs import HOST, calling, wait_until
+from tests.support.programs import free_port
 
 ANGIONODE = (str(Path(sys.executable).with_name("angionode")),)
 SCRIPTED = (sys.executable, "-m", "tests.support.scripted")
+REAL_WORKER = worker_process.COMMAND
 CALLER = {"ae_title": "PACS", "host": HOST}
 DEFAULTS = {
     "data_dir": "data",
@@ -55,7 +58,7 @@ def _toml(value):
 def running_node(folder=None, *, path=None, real_engine=False, **settings):
     """Give a folder and settings, or a configuration file's `path`."""
     configure_logs("json")
-    command = worker_process.COMMAND if real_engine else scripted.WORKER
+    command = REAL_WORKER if real_engine else scripted.WORKER
     with (
         mock.patch.object(worker_process, "COMMAND", command),
         Node(path or write_config(folder, **settings)) as node,
@@ -68,18 +71,25 @@ def all_jobs(store):
     return history.search_jobs(store, size=1_000_000).rows[::-1]
 
 
-def settled(store):
+def settled(store, timeout_s=60):
     """The jobs, once none is queued, running or waiting for a peer."""
 
-    def is_busy(job):
-        return job.state in ("queued", "running") or job.delivery_waiting
+    def is_settled():
+        found = status(store)
+        waiting = sum(peer.pending + peer.uncommitted for peer in found.peers.values())
+        return not (found.jobs["queued"] or found.jobs["running"] or waiting)
 
-    wait_until(lambda: not any(map(is_busy, all_jobs(store))))
+    wait_until(is_settled, timeout_s)
     return all_jobs(store)
 
 
 def files_in(store, area=""):
     return [name for name in store.spool.names() if name.startswith(area)]
+
+
+def memory_bytes(process, key):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(re.findall(rf"{key}:\s+(\d+)", status)[0])
 
 
 class NodeProcess:
@@ -98,7 +108,6 @@ class NodeProcess:
                 cwd=scripted.ROOT,
                 stderr=log,
                 stdout=subprocess.DEVNULL,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
             )
         wait_until(self._answers, 120)
         return self
@@ -114,6 +123,19 @@ class NodeProcess:
 
     def __exit__(self, *_):
         self.kill()
+
+    @classmethod
+    def configured(cls, folder, command=SCRIPTED, **settings):
+        listen = settings.pop("listen", {}) | {"port": free_port()}
+        return cls(write_config(folder, listen=listen, **settings), command)
+
+    def wait_for_worker(self, store):
+        wait_until(lambda: any(node.details["workers"] for node in nodes.alive(store)), 120)
+
+    def peak_mb(self):
+        """Of the node and its workers together."""
+        processes = (self.process, *self.process.children())
+        return sum(memory_bytes(process, "VmHWM") for process in processes) / 1e6
 
     def store(self):
         return closing(open_store(self.config))

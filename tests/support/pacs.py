@@ -1,10 +1,11 @@
 """A PACS on loopback that misbehaves on cue, tiny runs, and ways to send them."""
 
+import os
 import socket
-import struct
+import subprocess
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 
 import numpy as np
@@ -20,6 +21,7 @@ from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 from dicom_node.network.transport import Caller, Socket
 from dicom_node.reading.support import XA
 from dicom_node.results.xa import write_xa
+from tests.support.programs import free_port, program, run
 from tests.support.scripted import CUES
 
 HOST = "127.0.0.1"
@@ -42,13 +44,14 @@ def wait_until(condition, timeout_s=60):
 class Pacs:
     """`answer(dataset)` gives the status of each C-STORE, or None to break off."""
 
-    def __init__(self, port=0, refuses=(), ae_title="PACS"):
+    def __init__(self, port=0, refuses=(), ae_title="PACS", keeps_pixels=True):
+        self._keeps_pixels = keeps_pixels
         self.port, self.ae_title = port, ae_title
         self.answer = lambda dataset: 0
         self.on_commitment = None
         self.stored = {}
         self.offers = defaultdict(list)
-        """Every transfer's bytes by SOP Instance UID, whatever the answer."""
+        """A hash of every transfer's bytes by SOP Instance UID, whatever the answer."""
         self.proposed = []
         self._refuses = refuses
         self._ae = None
@@ -97,8 +100,8 @@ class Pacs:
 
     def _on_store(self, event):
         encoded = event.encoded_dataset()
-        dataset = dcmread(BytesIO(encoded))
-        self.offers[dataset.SOPInstanceUID].append(encoded)
+        dataset = dcmread(BytesIO(encoded), stop_before_pixels=not self._keeps_pixels)
+        self.offers[dataset.SOPInstanceUID].append(hash(encoded))
         status = self.answer(dataset)
         if status is None:
             event.assoc.abort()
@@ -112,9 +115,9 @@ _RESULT_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7", "11.1"
 
 
 @contextmanager
-def calling(port, contexts=None, calling_ae="PACS", called_ae="ANGIONODE", source=HOST):
+def calling(port, contexts=None, calling_ae="PACS", called_ae="ANGIONODE", address=HOST):
     contexts = contexts or [build_context(XA, ExplicitVRLittleEndian)]
-    with socket.create_connection((HOST, port), 60, (source, 0)) as connection:
+    with socket.create_connection((HOST, port), 60, (address, 0)) as connection:
         association = Caller(calling_ae, connection, 60).associate(HOST, port, contexts, called_ae)
         try:
             yield association
@@ -156,7 +159,7 @@ def store_bytes(association, sop_class, sop_instance, body):
 
 
 @contextmanager
-def half_sent(port, source):
+def half_sent(port, source, all_but_the_end=False):
     """Sends the first half of an object, and yields a call that sends the rest.
 
     If that call is not made, the connection is cut at the end of the block.
@@ -165,22 +168,23 @@ def half_sent(port, source):
     message = C_STORE_RQ()
     message.primitive_to_message(_request(sop_class, sop_instance, body))
     pdus = [P_DATA_TF(data).encode() for data in message.encode_msg(1, 2048)]
+    cut = -1 if all_but_the_end else len(pdus) // 2
     with calling(port, [build_context(sop_class, syntax)]) as association:
         if not association.is_established:
             raise ConnectionError("no association")
         connection = association.dul.socket.socket
-        connection.sendall(b"".join(pdus[: len(pdus) // 2]))
+        connection.sendall(b"".join(pdus[:cut]))
         replies = []
         association.bind(evt.EVT_DIMSE_RECV, lambda e: replies.append(e.message.command_set.Status))
 
         def finish():
-            connection.sendall(b"".join(pdus[len(pdus) // 2 :]))
+            connection.sendall(b"".join(pdus[cut:]))
             return wait_until(lambda: replies)[0]
 
         yield finish
         if not replies:
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            connection.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
             wait_until(lambda: not association.is_established)
 
 
@@ -190,3 +194,28 @@ def _request(sop_class, sop_instance, body):
     request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = sop_class, sop_instance
     request.DataSet = BytesIO(body)
     return request
+
+
+@contextmanager
+def storescp(folder, *options):
+    """DCMTK's receiver, storing into `folder`. Yields its port."""
+    port = free_port()
+    folder.mkdir(exist_ok=True)
+
+    def is_listening():
+        with suppress(OSError), socket.create_connection((HOST, port)):
+            return True
+
+    command = [program("storescp"), "-q", *options, "-od", folder, str(port)]
+    with subprocess.Popen(command, env=os.environ | {"TCP_NODELAY": "1"}) as server:
+        try:
+            wait_until(is_listening)
+            yield port
+        finally:
+            server.kill()
+
+
+def storescu(port, *arguments, check=True):
+    """DCMTK's sender, as the peer PACS. `arguments` are options and files."""
+    titles = ("-aet", "PACS", "-aec", "ANGIONODE")
+    return run("storescu", *titles, HOST, port, *arguments, check=check)

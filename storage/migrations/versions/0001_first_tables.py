@@ -161,7 +161,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("deliveries_by_result", "deliveries", ["result_id", "peer"], unique=True)
-    op.create_index("deliveries_in_turn", "deliveries", ["state", "peer", "priority", "id"])
+    op.create_index(
+        "deliveries_in_turn", "deliveries", ["state", "peer", "priority", "attempts", "id"]
+    )
     names = (
         *("received", "repeat", "own", "refused", "rejected"),
         *("analysed", "skipped", "failed", "sent", "undeliverable"),

@@ -1,0 +1,173 @@
+"""Ten senders at once, through kills, outages, refusals, aborted transfers and a full disk.
+
+Seven tenths of the runs arrive in rounds that each end in a kill -9. The rest arrive at one
+process, amid the other faults, to show whether its memory and open files stay flat.
+"""
+
+import os
+import random
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import psutil
+from pydicom import Dataset
+
+from benchmarks.faults import Report
+from dicom_node.operations import Operations
+from storage import retention
+from storage.store import Store
+from tests.support.node import NodeProcess, files_in, settled
+from tests.support.pacs import Pacs, half_sent, send, tiny_run
+
+SENDERS = 10
+OBJECTS_PER_RUN = 5
+PATIENCE_S = 1800
+MAX_GROWTH_MB = 25
+
+
+class Storm:
+    def __init__(self, node: NodeProcess, store: Store, pacs: Pacs, seed: int, disk: Path | None):
+        self.node, self.store, self.pacs, self.disk = node, store, pacs, disk
+        self.rng, self.pacs_rng = random.Random(seed), random.Random(seed)
+        self.seen: Counter[str] = Counter()
+        self.sent: list[Dataset] = []
+        self.pool = ThreadPoolExecutor(SENDERS)
+        self.is_over = False
+        pacs.answer = self.answer
+
+    def answer(self, result: Dataset) -> int | None:
+        fault = self.pacs_rng.choices([0, 0xA700, 0xC000, None], [97, 1, 1, 1])[0]
+        if fault != 0:
+            self.seen["results that the PACS refused or broke off"] += 1
+        return fault
+
+    def send_until_acknowledged(self, run: Dataset) -> None:
+        while not self.is_over:
+            with suppress(OSError):
+                status = send(self.node.port, run)
+                if status == 0:
+                    return
+                self.seen["sends refused with A700" if status == 0xA700 else "sends cut off"] += 1
+            time.sleep(0.2)
+
+    def release(self, count: int) -> list[Future[None]]:
+        """New runs, and as many repeats of earlier ones as keep all the senders busy."""
+        fresh = [tiny_run(self.node.path.with_name("run.dcm")) for _ in range(count)]
+        if fresh and self.rng.random() < 0.5:
+            with suppress(OSError), half_sent(self.node.port, fresh[0]):
+                self.seen["aborted transfers"] += 1
+        self.sent += fresh
+        repeats = self.rng.choices(self.sent, k=max(SENDERS - count, 1))
+        self.seen["repeated instances"] += len(repeats)
+        return [self.pool.submit(self.send_until_acknowledged, run) for run in fresh + repeats]
+
+    def round(self, number: int, count: int, ends_in_kill: bool) -> None:
+        if number % 10 == 1:
+            self.pacs.stop()
+            self.seen["PACS outages"] += 1
+        if number % 10 == 3:
+            self.pacs.start()
+        if self.rng.random() < 0.85:
+            self.node.wait_for_worker(self.store)
+        with ExitStack() as faults:
+            if number % 10 == 2:
+                faults.enter_context(self.full_disk())
+            sending = self.release(count)
+            time.sleep(2 if number % 10 == 2 else 0)
+        if ends_in_kill:
+            time.sleep(self.rng.uniform(0, 1.5) ** 2)
+            if self.rng.random() < 0.2:
+                for worker in self.node.process.children():
+                    worker.kill()
+                    self.seen["kills of a worker alone"] += 1
+                time.sleep(self.rng.uniform(0, 0.2))
+            self.node.kill(workers_too=self.rng.random() < 0.5)
+            self.seen["kills of the node"] += 1
+            self.node.start()
+        for future in sending:
+            future.result(PATIENCE_S)
+
+    @contextmanager
+    def full_disk(self) -> Iterator[None]:
+        self.seen["spells of a full disk"] += 1
+        if self.disk:
+            with tempfile.TemporaryFile(dir=self.disk) as ballast:
+                with suppress(OSError):
+                    # What retention or a refused write frees is taken again.
+                    while free := shutil.disk_usage(self.disk).free:
+                        size = os.fstat(ballast.fileno()).st_size
+                        os.posix_fallocate(ballast.fileno(), size, free // 2 + 1)
+                yield
+            return
+        processes = [self.node.process, *self.node.process.children()]
+        for process in processes:
+            process.rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
+        yield
+        for process in {*processes, *self.node.process.children()}:
+            with suppress(psutil.NoSuchProcess):
+                process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+
+    def calm(self) -> tuple[float, float, int]:
+        """Lets all work end; returns the node's and the workers' megabytes, and open files."""
+        self.pacs.stop()
+        self.pacs.start()
+        settled(self.store, PATIENCE_S)
+        # A refusal is final until an administrator retries it.
+        while Operations(self.store, self.node.config, "benchmark").retry_deliveries():
+            settled(self.store, PATIENCE_S)
+        time.sleep(1)
+        node, workers = self.node.process, self.node.process.children()
+        workers_mb = sum(worker.memory_info().rss for worker in workers) / 1e6
+        return node.memory_info().rss / 1e6, workers_mb, sum(p.num_fds() for p in (node, *workers))
+
+
+def run(folder: Path, seed: int, runs: int, kills: int, small_disk: Path | None = None) -> Report:
+    with ExitStack() as stack:
+        pacs = stack.enter_context(Pacs(keeps_pixels=False))
+        data_dir = stack.enter_context(tempfile.TemporaryDirectory(dir=small_disk or folder))
+        settings = {"data_dir": data_dir, "peers": [pacs.peer()], "housekeeping": {"keep_days": 0}}
+        node = stack.enter_context(NodeProcess.configured(folder, **settings))
+        storm = Storm(node, stack.enter_context(node.store()), pacs, seed, small_disk)
+        stack.callback(setattr, storm, "is_over", True)
+        for number, share in enumerate(np.array_split(range(runs * 7 // 10), kills)):
+            storm.round(number, len(share), ends_in_kill=True)
+        marks = []
+        for until in (runs * 8 // 10, runs):
+            for number, start in enumerate(range(len(storm.sent), until, SENDERS)):
+                storm.round(number, min(SENDERS, until - start), ends_in_kill=False)
+            marks.append(storm.calm())
+        return _verdict(storm, *marks)
+
+
+def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) -> Report:
+    report = Report({"runs acknowledged": len(storm.sent), **dict(sorted(storm.seen.items()))})
+    jobs, pacs = settled(storm.store), storm.pacs
+    report.figures["analyses cut short and done again"] = sum(
+        job.attempts + job.interruptions for job in jobs
+    )
+    report.figures["results sent more than once"] = sum(len(x) > 1 for x in pacs.offers.values())
+    # Each run is a study of its own.
+    held = Counter(result.StudyInstanceUID for result in pacs.stored.values())
+    counts = [held[run.StudyInstanceUID] for run in storm.sent]
+    report.require_none("runs lost", sum(count < OBJECTS_PER_RUN for count in counts))
+    report.require_none("runs doubled", sum(count > OBJECTS_PER_RUN for count in counts))
+    report.require_none("jobs beyond one a run", len(jobs) - len(storm.sent))
+    report.require_none("resends that differed", sum(len(set(x)) > 1 for x in pacs.offers.values()))
+    retention.apply_retention(storm.store, timedelta(0))
+    report.figures["orphans swept"] = retention.sweep_orphans(storm.store, timedelta(0))
+    report.require_none("files left after retention", len(files_in(storm.store)))
+    names = ("the node's MB", "the worker's MB", "open files")
+    for name, first, last, slack in zip(
+        names, before, after, (MAX_GROWTH_MB, MAX_GROWTH_MB, 0), strict=True
+    ):
+        figure = f"{first:.0f}, {last:.0f}"
+        report.require(f"{name}, before and after the last fifth", figure, last <= first + slack)
+    return report

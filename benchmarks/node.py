@@ -1,0 +1,154 @@
+"""The running node's speed and size: receiving, a run's round trip, memory and commands.
+
+python -m benchmarks.node [RUN.dcm]
+
+RUN's frames, or simulated ones, are sent as 60 frames of lossless JPEG.
+"""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import imagecodecs
+import numpy as np
+import typer
+from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
+from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom.events import Event
+
+from dicom_node.reading.source import open_source
+from dicom_node.results.xa import write_xa
+from engine.simulator import simulate_run
+from storage.spool import sync
+from tests.support.node import ANGIONODE, NodeProcess, all_jobs, settled
+from tests.support.pacs import HOST, Pacs, half_sent, storescp, storescu
+from tests.support.xa import as_bytes
+
+FRAMES = 60
+REPEATS = 7
+FILES_A_BATCH = 10
+
+
+def sixty_frames(path: Path | None) -> np.ndarray:
+    frames = open_source(path).run.frames if path else simulate_run(1, frames=FRAMES).run.frames
+    return as_bytes(frames[index * len(frames) // FRAMES] for index in range(FRAMES))
+
+
+def round_trip_ms(node: NodeProcess, pacs: Pacs, frames: np.ndarray, folder: Path) -> list[float]:
+    """Medians: from a run's last bytes to its stored report, and the worker's part of that."""
+    stored_at = {}
+
+    def answer(result: Dataset) -> int:
+        stored_at[result.Modality] = time.perf_counter()
+        return 0
+
+    pacs.answer = answer
+    run = write_xa(folder / "run.dcm", frames)
+    run.PixelData = encapsulate([imagecodecs.jpeg8_encode(x, lossless=True) for x in frames])
+    run["PixelData"].is_undefined_length = True
+    run.file_meta.TransferSyntaxUID = uid.JPEGLosslessSV1
+    samples = []
+    with node.store() as store:
+        for _ in range(REPEATS):
+            run.SOPInstanceUID = uid.generate_uid(None)
+            run.save_as(folder / "run.dcm", enforce_file_format=True)
+            with half_sent(node.port, folder / "run.dcm", all_but_the_end=True) as finish:
+                time.sleep(0.3)
+                started = time.perf_counter()
+                finish()
+            # Watching the store sooner would take a core from the worker.
+            time.sleep(1.5)
+            job = settled(store)[-1]
+            working_s = (job.finished_at - job.started_at).total_seconds()
+            samples.append((1000 * (stored_at.pop("SR") - started), 1000 * working_s))
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+@contextmanager
+def default_scp(folder: Path) -> Iterator[int]:
+    """pynetdicom as it comes, making each object durable before it answers."""
+
+    def on_store(event: Event) -> int:
+        path = folder / f"{time.time_ns()}.dcm"
+        path.write_bytes(event.encoded_dataset())
+        sync(path)
+        sync(folder)
+        return 0
+
+    folder.mkdir()
+    ae = AE()
+    ae.supported_contexts = AllStoragePresentationContexts
+    server = ae.start_server((HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, on_store)])
+    yield server.server_address[1]
+    ae.shutdown()
+
+
+def receiving_mb_s(node: NodeProcess, frames: np.ndarray, folder: Path) -> dict[str, float]:
+    """Uncompressed runs from DCMTK. Only the node analyses too, and storescp does not sync."""
+    speeds: dict[str, list[float]] = {}
+    with ExitStack() as stack:
+        store = stack.enter_context(node.store())
+        ports = {
+            "angionode": node.port,
+            "pynetdicom's default": stack.enter_context(default_scp(folder / "default")),
+            "DCMTK storescp": stack.enter_context(
+                storescp(folder / "dcmtk", "+B", "-pdu", "131072")
+            ),
+        }
+        files = [folder / f"{number}.dcm" for number in range(FILES_A_BATCH)]
+        for _ in range(3):
+            for path in files:
+                write_xa(path, frames)
+            for name, port in ports.items():
+                os.sync()
+                started = time.perf_counter()
+                storescu(port, "-R", *files)
+                seconds = time.perf_counter() - started
+                speeds.setdefault(name, []).append(len(files) * frames.nbytes / 1e6 / seconds)
+                settled(store, 300)
+    return {name: statistics.median(values) for name, values in speeds.items()}
+
+
+def command_ms(*arguments: object) -> float:
+    def once() -> float:
+        started = time.perf_counter()
+        subprocess.run([*ANGIONODE, *map(str, arguments)], check=True, capture_output=True)
+        return 1000 * (time.perf_counter() - started)
+
+    return statistics.median(once() for _ in range(REPEATS))
+
+
+def measure(folder: Path, source: Path | None = None) -> dict[str, float]:
+    frames, figures = sixty_frames(source), {}
+    with Pacs(keeps_pixels=False) as pacs:
+        settings = {"peers": [pacs.peer()], "console": {"enabled": True, "port": 0}}
+        with NodeProcess.configured(folder, ANGIONODE, **settings) as node, node.store() as store:
+            node.wait_for_worker(store)
+            whole, working = round_trip_ms(node, pacs, frames, folder)
+            figures["last byte in to report stored, ms"] = whole
+            figures["  of which in the worker, ms"] = working
+            figures["  lesions in that run"] = all_jobs(store)[-1].lesion_count
+            for name, speed in receiving_mb_s(node, frames, folder).items():
+                figures[f"receiving, {name}, MB/s"] = speed
+            figures["peak memory of all processes, MB"] = node.peak_mb()
+            figures["--help, ms"] = command_ms("--help")
+            for command in ("check", "status", "jobs", "echo"):
+                figures[f"{command}, ms"] = command_ms(command, "--config", node.path)
+    return figures
+
+
+def main(run: Annotated[Path | None, typer.Argument()] = None) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, figure in measure(Path(folder), run).items():
+            print(f"{name:44} {figure:6.0f}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

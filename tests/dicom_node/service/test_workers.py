@@ -1,0 +1,84 @@
+import errno
+import os
+from io import BytesIO
+
+import psutil
+import pytest
+from PIL import Image
+
+from dicom_node.config import ConfigError
+from storage import history, jobs
+from tests.support.node import CALLER, files_in, running_node, settled
+from tests.support.pacs import send, tiny_run, wait_until
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    limits = {"timeout_s": 5, "max_memory_mb": 500, "max_attempts": 1}
+    with running_node(tmp_path_factory.mktemp("node"), peers=[CALLER], workers=limits) as running:
+        yield running
+
+
+def outcomes(node, tmp_path, *cues):
+    for cue in cues:
+        assert send(node.receiver.port, tiny_run(tmp_path / "run.dcm", cue)) == 0
+    return settled(node.store)[-len(cues) :]
+
+
+def test_runs_that_break_their_worker_are_held_and_the_rest_flow_on(node, tmp_path):
+    *held, sound = outcomes(node, tmp_path, "crash", "hang", "hog", "raise", None)
+    causes = ["crashed its worker (Killed)", "longer than 5 s", "more than 500 MB", "KeyError"]
+    for job, cause in zip(held, causes, strict=True):
+        assert job.state == "held"
+        assert cause in job.reason
+        assert "Secret" not in job.reason
+    assert (sound.state, sound.key_frame, sound.lesion_count) == ("analysed", 3, 1)
+    assert files_in(node.store, "partial") == []
+
+
+def test_a_run_too_large_for_the_gpu_is_analysed_on_the_cpu(node, tmp_path):
+    (job,) = outcomes(node, tmp_path, "gpu")
+    assert (job.state, job.attempts) == ("analysed", 0)
+
+
+def test_a_worker_killed_while_idle_costs_no_job_a_try(node, tmp_path):
+    node.wait_for_workers(60)
+    (worker,) = [p for p in psutil.Process().children() if "scripted" in " ".join(p.cmdline())]
+    worker.kill()
+    wait_until(lambda: not worker.is_running())
+    (job,) = outcomes(node, tmp_path, None)
+    assert (job.state, job.attempts) == ("analysed", 0)
+
+
+def test_a_job_whose_end_could_not_be_recorded_is_done_again(node, tmp_path, monkeypatch):
+    finish = jobs.finish
+
+    def full(*_):
+        monkeypatch.setattr(jobs, "finish", finish)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(jobs, "finish", full)
+    monkeypatch.setattr("dicom_node.service.supervisor.PAUSE_S", 0)
+    (job,) = outcomes(node, tmp_path, None)
+    assert (job.state, job.attempts) == ("analysed", 0)
+
+
+def test_uploads_and_chosen_frames_go_through_the_workers_and_to_no_peer(node, tmp_path):
+    operations, picture = node.operations("test"), BytesIO()
+    Image.linear_gradient("L").save(picture, "PNG")
+    tiny_run(tmp_path / "run.dcm")
+    contents = (picture.getvalue(), b"text", (tmp_path / "run.dcm").read_bytes())
+    *_, run_id = (operations.submit(BytesIO(content)) for content in contents)
+    assert [job.state for job in settled(node.store)[-3:]] == ["analysed", "failed", "analysed"]
+    measured = operations.measure(run_id, frame_index=0, box=(1, 1, 60, 60))
+    settled(node.store)
+    detail = history.job_detail(node.store, measured)
+    assert (detail.job.key_frame, detail.deliveries) == (1, [])
+    assert (detail.lesions[0].ds_percent, detail.lesions[0].mld_mm) == (65, pytest.approx(1.26))
+
+
+def test_a_missing_bundle_is_an_error(tmp_path):
+    with running_node(tmp_path, real_engine=True, analysis={"model": "absent"}) as node:
+        with pytest.raises(ConfigError, match="absent"):
+            node.wait_for_workers(60)
+        assert "absent" in node.why_not_ready()

@@ -1,0 +1,77 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from dicom_node.cli import app
+from storage import jobs, peers
+from storage.errors import StorageError
+from storage.store import Store
+from tests.support.node import write_config
+from tests.support.postgres import PASSWORD
+from tests.support.programs import free_port
+from tests.support.queue import arrive
+
+
+def test_processes_that_start_together_share_the_tables_and_claim_each_job_once(postgres, tmp_path):
+    url = postgres.emptied()
+
+    def work(name):
+        with closing(Store(tmp_path, url)) as store:
+            peers.reached(store, "PACS")
+            for number in range(10):
+                arrive(store, f"1.{number}")
+            return [job.id for job in iter(lambda: jobs.claim(store, name), None)]
+
+    with ThreadPoolExecutor(4) as pool:
+        claimed = [job for ids in pool.map(work, "abcd") for job in ids]
+    assert sorted(claimed) == list(range(1, 11))
+
+
+def test_a_database_and_its_data_folder_go_only_with_each_other(postgres, tmp_path):
+    url = postgres.emptied()
+    Store(tmp_path / "shared", url).close()
+    with pytest.raises(StorageError, match="not the data folder of this database"):
+        Store(tmp_path / "own", url)
+    for other in (None, postgres.emptied()):
+        with pytest.raises(StorageError, match="belongs to another database"):
+            Store(tmp_path / "shared", other)
+
+
+def test_a_store_carries_on_after_the_server_restarts(postgres, tmp_path):
+    with closing(Store(tmp_path, postgres.emptied())) as store:
+        job_id = arrive(store).job_id
+        postgres.stop()
+        postgres.start()
+        assert jobs.claim(store, "node").id == job_id
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("postgresql://angionode:{password}x@127.0.0.1:{port}/postgres", "authentication failed"),
+        ("postgres://angionode:{password}@127.0.0.1:{port}/absent", "does not exist"),
+        ("postgresql://angionode:{password}@127.0.0.1:{closed}/postgres", "refused"),
+        ("postgresql://angionode@127.0.0.1:{closed}/postgres?password={password}", "refused"),
+        ("postgresql://angionode:x@{password}@127.0.0.1:{port}/postgres", "%40"),
+        ("postgresql://127.0.0.1:{password}/postgres", "write it as"),
+        ("host=127.0.0.1 password={password}", "write it as"),
+        ("mysql://angionode:{password}@127.0.0.1:{closed}/postgres", "write it as"),
+    ],
+)
+def test_a_bad_url_is_explained_without_its_password(postgres, tmp_path, url, cause):
+    url = url.format(password=PASSWORD, port=postgres.port, closed=free_port())
+    (tmp_path / "data" / "runs").mkdir(parents=True)
+    path = write_config(tmp_path, database_url=url)
+    result = CliRunner().invoke(app, ["status", "--config", str(path)])
+    assert isinstance(result.exception, SystemExit)
+    assert cause in result.output
+    assert PASSWORD not in result.output
+
+
+def test_a_missing_driver_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(StorageError, match=r"angionode\[postgres\]"):
+        Store(tmp_path, f"postgresql://127.0.0.1:{free_port()}/postgres")
