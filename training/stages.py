@@ -35,7 +35,7 @@ class Training:
         if self.finished(name):
             return
         torch.manual_seed(self.recipe.seed)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = stage.schedule.compile
         try:
             task = make_task(Context(stage, dataset, device, self.folder, self.trained))
         except ValidationError as error:

@@ -22,7 +22,7 @@ from training.tasks import Context, Validation, as_engine_network
 from training.tasks.survey_frames import survey_frames
 
 _MASK_THRESHOLDS = (0.3, 0.4, 0.5)
-_SCORE_THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+_SCORE_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
 _MIN_AREA_PX = 80
 
 
