@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import traceback
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -64,7 +65,8 @@ def run_task(task: Task) -> Finished:
     except OSError as error:
         return fail(task, f"reading or writing failed: {error.strerror}")
     except Exception as error:  # noqa: BLE001 - one file must not stop the rest
-        return fail(task, f"internal error: {error!r}")
+        traceback.print_exc()
+        return fail(task, f"internal error ({type(error).__name__})")
 
 
 def fail(task: Task, reason: str) -> Finished:

@@ -43,14 +43,17 @@ def draw_card(
 
 
 def _close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) -> None:
-    points = np.reshape(lesion.box, (2, 2))
-    if lesion.measurement:
-        points = np.vstack([points, lesion.measurement.lumen])
-    low, high = points.min(axis=0), points.max(axis=0)
     frame_size, squareness = np.array(grey.shape[::-1]), np.array([1, pixel_aspect])
-    side = max(1.2 * ((high - low) * squareness).max(), frame_size[0] / 10)
+    if measurement := lesion.measurement:
+        calibre = measurement.reference_px
+        centre = np.array(measurement.mld_point)
+        side = np.clip(1.5 * measurement.length_px, 7 * calibre, 11 * calibre)
+    else:
+        low, high = np.reshape(lesion.box, (2, 2))
+        centre = (low + high) / 2
+        side = max(1.4 * ((high - low) * squareness).max(), frame_size[0] / 8)
     size = np.maximum(np.rint(min(side, *(frame_size * squareness)) / squareness), 1)
-    corner = np.clip(np.rint((low + high - size) / 2), 0, frame_size - size)
+    corner = np.clip(np.rint(centre - size / 2), 0, frame_size - size)
     view = canvas.show(area, grey, [*corner, *(corner + size)], stretch=True)
     marks.mark_lumen(view, lesion, arrow_px=max(area.shape[0] // 20, 10))
 
