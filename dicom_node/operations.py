@@ -47,18 +47,31 @@ def is_disk_full(store: Store, config: Config) -> bool:
     return store.spool.free_bytes() < config.housekeeping.min_free_gb * 1e9
 
 
-def check_peer(store: Store, config: Config, peer: Peer) -> Echo:
-    """Asks the peer whether it is there, and keeps the answer for status and for the sender."""
+def reachable_peer(config: Config, name: str) -> Peer:
+    peer = config.peer(name)
+    if peer is None or not peer.is_reachable:
+        known = ", ".join(peer.name for peer in config.peers if peer.is_reachable)
+        raise StorageError(f"{name} is no peer with a port or url. Peers: {known or 'none'}.")
+    return peer
+
+
+def ask_peer(config: Config, peer: Peer) -> Echo:
     from dicom_node.network.destinations import PeerError, destination
 
-    started = time.perf_counter()
+    target, problem, started = destination(config, peer), None, time.perf_counter()
     try:
-        destination(config, peer).echo()
+        target.echo()
     except PeerError as error:
-        echo = Echo(str(error), 1000 * (time.perf_counter() - started))
-        peers.unreachable(store, peer.name, str(error), config.delivery.longest_wait_s)
+        problem = str(error)
+    return Echo(problem, 1000 * (time.perf_counter() - started))
+
+
+def check_peer(store: Store, config: Config, peer: Peer) -> Echo:
+    """Asks the peer whether it is there, and keeps the answer for status and for the sender."""
+    echo = ask_peer(config, peer)
+    if echo.problem:
+        peers.unreachable(store, peer.name, echo.problem, config.delivery.longest_wait_s)
     else:
-        echo = Echo(None, 1000 * (time.perf_counter() - started))
         peers.reached(store, peer.name)
     return echo
 
@@ -172,8 +185,4 @@ class Operations:
         audit.note(self.store, self.actor, action, job_id, detail)
 
     def peer(self, name: str) -> Peer:
-        peer = self.config.peer(name)
-        if peer is None or not peer.is_reachable:
-            known = ", ".join(peer.name for peer in self.config.peers if peer.is_reachable)
-            raise StorageError(f"{name} is no peer with a port or url. Peers: {known or 'none'}.")
-        return peer
+        return reachable_peer(self.config, name)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from dicom_node.config import Config
     from dicom_node.operations import Operations
 
 ConfigOption = Annotated[
@@ -58,6 +59,10 @@ def database_errors() -> Iterator[None]:
         raise fail(f"The database cannot be used: {error.orig}") from None
 
 
+def has_run(config: "Config") -> bool:
+    return (config.data_dir / "runs").exists()
+
+
 @contextmanager
 def administration(config_file: Path | None, *, creates: bool = False) -> Iterator["Operations"]:
     from dicom_node.config import config_path, load_config
@@ -65,7 +70,7 @@ def administration(config_file: Path | None, *, creates: bool = False) -> Iterat
 
     with plain_errors(), database_errors():
         config = load_config(config_path(config_file), routes=False)
-        if not creates and not (config.data_dir / "runs").exists():
+        if not creates and not has_run(config):
             raise fail(f"No node has run in {config.data_dir}. Name its file with --config.")
         with closing(open_store(config)) as store:
             yield Operations(store, config, f"command line ({_user()})")

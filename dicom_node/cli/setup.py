@@ -1,11 +1,19 @@
 """Commands for connecting a PACS: check, echo, explain and reload."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dicom_node.cli.common import ConfigOption, administration, fail, plain_errors, print_table
+from dicom_node.cli.common import (
+    ConfigOption,
+    administration,
+    fail,
+    has_run,
+    plain_errors,
+    print_table,
+)
 
 
 def check(config: ConfigOption = None) -> None:
@@ -50,13 +58,20 @@ def echo(
     config: ConfigOption = None,
 ) -> None:
     """Ask peers whether they are there."""
-    with administration(config, creates=True) as operations:
-        names = peers or [peer.name for peer in operations.config.peers if peer.is_reachable]
+    from dicom_node.config import config_path, load_config
+    from dicom_node.operations import ask_peer, reachable_peer
+
+    with plain_errors(), ExitStack() as stack:
+        settings = load_config(config_path(config), routes=False)
+        # A data folder made here might belong to another user than the one who will serve.
+        operations = stack.enter_context(administration(config)) if has_run(settings) else None
+        names = peers or [peer.name for peer in settings.peers if peer.is_reachable]
         if not names:
             raise fail("No peer has a port or a url.")
         all_answered = True
         for name in names:
-            reply = operations.echo(name)
+            peer = reachable_peer(settings, name)
+            reply = operations.echo(name) if operations else ask_peer(settings, peer)
             all_answered &= reply.problem is None
             typer.echo(f"{name}: {reply.problem or f'answered in {reply.milliseconds:.0f} ms'}")
     raise typer.Exit(0 if all_answered else 1)

@@ -47,19 +47,22 @@ def check_caller(config: Config, calling_ae: str, called_ae: str, address: str) 
     return None
 
 
-def offer(proposed: list[PresentationContext]) -> list[PresentationContext]:
-    """Any storage class is taken, so that no object fails the transfer of its study."""
+def offer(proposed: list[PresentationContext], commits: bool) -> list[PresentationContext]:
+    """Any storage class is taken, so that no object fails the transfer of its study.
+
+    A caller that `commits` to our results may also report on that.
+    """
     wishes: dict[UID, list[str]] = {}
     for context in proposed:
         if context.abstract_syntax:
             wishes.setdefault(context.abstract_syntax, []).extend(context.transfer_syntax)
     offered = []
     for sop_class, syntaxes in wishes.items():
-        if sop_class in (Verification, StorageCommitmentPushModel):
-            context = build_context(sop_class)
-            if sop_class == StorageCommitmentPushModel:
-                context.scu_role = context.scp_role = True
-            offered.append(context)
+        if sop_class == Verification:
+            offered.append(build_context(sop_class))
+        elif sop_class == StorageCommitmentPushModel and commits:
+            offered.append(build_context(sop_class))
+            offered[-1].scu_role = offered[-1].scp_role = True
         elif is_storage(sop_class):
             # The sender's first choice is how it holds the object, which spares it converting.
             decodable = [syntax for syntax in syntaxes if syntax in TRANSFER_SYNTAXES]

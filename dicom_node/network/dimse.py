@@ -32,15 +32,15 @@ def associate(
     try:
         context = tls.client_context(config) if peer.tls else None
         connection = transport.connect(peer.host, peer.port, context, timeout_s)
-        address = connection.getpeername()[0]
     except (OSError, ConfigError) as error:
         cause = getattr(error, "strerror", None) or error
         raise PeerError(f"cannot connect to {peer.host}:{peer.port}: {cause}") from error
     with connection:
         caller = transport.Caller(config.listen.ae_title, connection, timeout_s)
-        association = caller.associate(
-            address, peer.port, contexts, peer.ae_title, transport.PDU_BYTES, **options
-        )
+        try:
+            association = caller.call(peer.ae_title, contexts, **options)
+        except OSError as error:
+            raise PeerError(SILENCE) from error
         try:
             if association.is_rejected:
                 reason = getattr(association.acceptor.primitive, "reason_str", "")

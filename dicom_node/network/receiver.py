@@ -121,7 +121,8 @@ class Receiver:
             association.kill()
         else:
             proposed = association.requestor.requested_contexts
-            association.acceptor.supported_contexts = access.offer(proposed)
+            commits = any(peer.commitment for peer in config.peers if peer.ae_title == calling_ae)
+            association.acceptor.supported_contexts = access.offer(proposed, commits)
 
     def _on_store(self, event: Event) -> int | Dataset:
         calling_ae, called_ae = _titles(event.assoc)
@@ -189,7 +190,7 @@ class Receiver:
     def _note(self, calling_ae: str, action: str, detail: str) -> None:
         # On a full disk the log is the only record.
         with suppress(SQLAlchemyError):
-            audit.note(self._store, calling_ae, action, detail=detail)
+            audit.note_refusal(self._store, calling_ae, action, detail)
 
 
 def _titles(association: Association) -> tuple[str, str]:

@@ -45,7 +45,7 @@ class StandInPacs:
             context = build_context(header.SOPClassUID, header.file_meta.TransferSyntaxUID)
             with connect(HOST, port, None, TIMEOUT_S) as connection:
                 caller = Caller(AE_TITLE, connection, TIMEOUT_S)
-                association = caller.associate(HOST, port, [context], ae_title)
+                association = caller.call(ae_title, [context])
                 if not association.is_established:
                     return "the node does not take its SOP class in its transfer syntax"
                 try:

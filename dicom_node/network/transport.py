@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from pynetdicom import AE, Association, _config
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import T_CONNECT, AssociationSocket
 
 # The standard handlers format every PDU for a log that would name patients.
@@ -116,6 +117,13 @@ class Caller(AE):
         super().__init__(ae_title)
         self._connection, self._timeout_s = connection, timeout_s
         self.acse_timeout = self.dimse_timeout = self.network_timeout = timeout_s
+
+    def call(
+        self, ae_title: str, contexts: list[PresentationContext], **options: Any
+    ) -> Association:
+        host, port = self._connection.getpeername()[:2]
+        here = (self._connection.getsockname()[0], 0)
+        return self.associate(host, port, contexts, ae_title, PDU_BYTES, None, here, **options)
 
     def _create_socket(self, assoc: Association, address: Any, tls_args: Any) -> AssociationSocket:
         wrapper = AssociationSocket(assoc, address=address)

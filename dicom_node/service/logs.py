@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import traceback
 import warnings
 from pathlib import Path
@@ -27,6 +28,9 @@ def configure_logs(log_format: str = "auto", level: int = logging.INFO) -> None:
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: output,
+    )
+    threading.excepthook = lambda crash: structlog.get_logger().error(
+        "thread failed", error=crash.exc_value and locate(crash.exc_value)
     )
     silence_libraries()
 

@@ -118,7 +118,7 @@ _RESULT_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7", "11.1"
 def calling(port, contexts=None, calling_ae="PACS", called_ae="ANGIONODE", address=HOST):
     contexts = contexts or [build_context(XA, ExplicitVRLittleEndian)]
     with socket.create_connection((HOST, port), 60, (address, 0)) as connection:
-        association = Caller(calling_ae, connection, 60).associate(HOST, port, contexts, called_ae)
+        association = Caller(calling_ae, connection, 60).call(called_ae, contexts)
         try:
             yield association
         finally:

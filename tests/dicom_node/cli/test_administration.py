@@ -97,8 +97,10 @@ def test_reload_takes_a_sound_file_and_nothing_else(node, pacs, angionode, tmp_p
     assert "valid" in angionode("check")
 
 
-def test_a_command_does_not_make_up_an_empty_node(angionode, tmp_path):
-    assert "No node has run" in angionode("status", config=write_config(tmp_path), status=1)
+def test_a_command_does_not_make_up_an_empty_node(angionode, pacs, tmp_path):
+    config = write_config(tmp_path, peers=[pacs.peer()])
+    assert "No node has run" in angionode("status", config=config, status=1)
+    assert "PACS: answered" in angionode("echo", config=config)
     assert not (tmp_path / "data").exists()
 
 

@@ -82,7 +82,7 @@ def test_bad_input_is_refused_with_a_reason_and_blocks_nothing(node, xa):
         assert store_bytes(association, sop_class, sop_instance, body) == 0
     assert [job.state for job in all_jobs(node.store)] == ["queued"]
     assert len(files_in(node.store)) == 1
-    assert "cut short" in history.search_audit(node.store, "refused").rows[1].detail
+    assert history.search_audit(node.store, "cut short in its pixel data").rows
 
 
 @pytest.mark.parametrize("failing", ["fsync", "database", "reserve"])
@@ -173,9 +173,12 @@ def test_only_syntaxes_that_decode_are_accepted_for_runs(node):
     ],
 )
 def test_only_listed_peers_may_call(node, caller, reason):
-    with calling(node.receiver.port, **caller) as association:
-        assert association.is_rejected
-    assert reason in history.search_audit(node.store, "rejected").rows[0].detail
+    for _ in range(2):
+        with calling(node.receiver.port, **caller) as association:
+            assert association.is_rejected
+    (entry,) = history.search_audit(node.store, "rejected").rows
+    assert reason in entry.detail
+    assert node.operations("test").status().totals["rejected"] == 2
 
 
 def test_aliases_and_further_addresses_are_honoured(node, xa):
