@@ -41,6 +41,15 @@ def sixty_frames(path: Path | None) -> np.ndarray:
     return as_bytes(frames[index * len(frames) // FRAMES] for index in range(FRAMES))
 
 
+def write_lossless(path: Path, frames: np.ndarray) -> Dataset:
+    run = write_xa(path, frames)
+    run.PixelData = encapsulate([imagecodecs.jpeg8_encode(x, lossless=True) for x in frames])
+    run["PixelData"].is_undefined_length = True
+    run.file_meta.TransferSyntaxUID = uid.JPEGLosslessSV1
+    run.save_as(path, enforce_file_format=True)
+    return run
+
+
 def round_trip_ms(node: NodeProcess, pacs: Pacs, frames: np.ndarray, folder: Path) -> list[float]:
     """Medians: from a run's last bytes to its stored report, and the worker's part of that."""
     stored_at = {}
@@ -50,10 +59,7 @@ def round_trip_ms(node: NodeProcess, pacs: Pacs, frames: np.ndarray, folder: Pat
         return 0
 
     pacs.answer = answer
-    run = write_xa(folder / "run.dcm", frames)
-    run.PixelData = encapsulate([imagecodecs.jpeg8_encode(x, lossless=True) for x in frames])
-    run["PixelData"].is_undefined_length = True
-    run.file_meta.TransferSyntaxUID = uid.JPEGLosslessSV1
+    run = write_lossless(folder / "run.dcm", frames)
     samples = []
     with node.store() as store:
         for _ in range(REPEATS):

@@ -14,6 +14,7 @@ from dicom_node import intake
 from dicom_node.backfill.archive import GET, MOVE, Archive, SetUpError, identifier, status_of
 from dicom_node.backfill.finding import Study, angiography_series
 from dicom_node.network.destinations import PeerError
+from dicom_node.network.dimse import SYNTAXES
 from dicom_node.network.incoming import Incoming, Provider
 from dicom_node.network.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
 from dicom_node.operations import is_disk_full
@@ -23,6 +24,14 @@ from storage.store import Store
 
 UNKNOWN_DESTINATION, SOME_WARNED_OR_FAILED = 0xA801, 0xB000
 POLL_S = 0.2
+# What lies beside runs in a study. C-GET must name every class, and one that it lacks is a failure.
+COMPANIONS = tuple(
+    f"1.2.840.10008.5.1.4.1.1.{ending}"
+    for ending in (
+        *("9.1.1", "9.1.2", "9.2.1", "11.1", "11.5", "66", "66.4", "104.1"),
+        *("88.11", "88.22", "88.33", "88.34", "88.59", "88.67"),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,8 @@ class Fetcher:
         contexts = [
             build_context(sop, syntax) for sop in SOP_CLASSES for syntax in TRANSFER_SYNTAXES
         ]
-        roles = [build_role(sop_class, scp_role=True) for sop_class in SOP_CLASSES]
+        contexts += [build_context(sop, list(SYNTAXES)) for sop in COMPANIONS]
+        roles = [build_role(sop, scp_role=True) for sop in (*SOP_CLASSES, *COMPANIONS)]
         with self.archive.calling(GET, *contexts, ext_neg=roles) as association:
             association.dimse = provider = Provider(association, self._make_incoming)
             association.bind(evt.EVT_C_STORE, self._on_store, [provider])
@@ -112,6 +122,8 @@ class Fetcher:
         titles = self.archive.peer.ae_title or "", config.listen.ae_title
         try:
             incoming.end()
+            if event.request.AffectedSOPClassUID in COMPANIONS:
+                return SUCCESS
             if incoming.write_error or incoming.is_cut:
                 return TOO_LARGE if incoming.is_cut else OUT_OF_RESOURCES
             order = backfills.order(self.destinations)

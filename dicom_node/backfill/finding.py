@@ -8,6 +8,7 @@ in halves: by date, and within one day by time.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import partial
 
 from dicom_node.backfill.archive import Matches
 from dicom_node.intake import storable
@@ -135,16 +136,21 @@ class Search:
 
 
 def angiography_series(find: Find, study: Study) -> list[str] | None:
-    """The UIDs of the study's XA series; None if the PACS does not list every series."""
-    matches = find("SERIES", StudyInstanceUID=study.uid, SeriesInstanceUID="", Modality="")
-    listed = {
-        storable(series.get("SeriesInstanceUID") or ""): series.get("Modality") or "XA"
+    """The UIDs of the study's XA series; None if the PACS may not have listed them all."""
+    ask = partial(find, "SERIES", StudyInstanceUID=study.uid, SeriesInstanceUID="")
+    matches = ask(Modality="")
+    listed = len(matches.answers)
+    is_short = listed < study.series_count if study.series_count else listed >= LIKELY_CAP
+    if matches.status or is_short or not listed:
+        matches = ask(Modality="XA")
+        if matches.status or not 0 < len(matches.answers) < listed:
+            return None
+    uids = [
+        storable(series.get("SeriesInstanceUID") or "")
         for series in matches.answers
-    }
-    is_short = len(listed) < study.series_count if study.series_count else len(listed) >= LIKELY_CAP
-    if matches.status or is_short or not listed or "" in listed:
-        return None
-    return [uid for uid, modality in listed.items() if modality == "XA"]
+        if series.get("Modality") in ("XA", "", None)
+    ]
+    return list(dict.fromkeys(uids)) if all(uids) else None
 
 
 def _queries(selection: Selection) -> Iterator[tuple[Period, str]]:

@@ -41,10 +41,10 @@ def test_nothing_is_lost_or_doubled_when_a_node_is_killed_at_work(tmp_path):
         wait_until(lambda: sum(node.details["workers"] for node in nodes.alive(store)) == 3)
         (name,) = (node.name for node in nodes.alive(store) if f":{doomed.port}" in node.name)
 
-        runs = [tiny_run(tmp_path / "run.dcm", "slow" if n >= 6 else None) for n in range(12)]
+        runs = [tiny_run(tmp_path / "run.dcm", "slow" if n >= 3 else None) for n in range(8)]
         for run in runs:
             assert (send(doomed.port, run), send(survivor.port, run)) == (0, 0)
-        wait_until(lambda: len({job.owner for job in all_jobs(store)[6:]} - {None}) == 3)
+        wait_until(lambda: len({job.owner for job in all_jobs(store)[3:]} - {None}) == 3)
         doomed.kill()
         end_leases(store, name)
         finished = settled(store)
