@@ -2,12 +2,12 @@
 
 import shutil
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import sqlalchemy as sa
 
 from storage import nodes, schema
-from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, deliveries, jobs, now
+from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, deliveries, jobs
 from storage.store import Store
 
 
@@ -59,13 +59,4 @@ def status(store: Store) -> Status:
         nodes=nodes.alive(store),
         disk_free_bytes=disk.free,
         disk_total_bytes=disk.total,
-    )
-
-
-def recently_finished(store: Store, hours: float = 24) -> list[Row]:
-    """`state`, `created_at`, `started_at` and `finished_at` of the jobs that a worker finished."""
-    return store.rows(
-        sa.select(jobs.c.state, jobs.c.created_at, jobs.c.started_at, jobs.c.finished_at)
-        .where(jobs.c.finished_at > now() - timedelta(hours=hours), jobs.c.started_at.is_not(None))
-        .order_by(jobs.c.finished_at)
     )

@@ -46,7 +46,9 @@ def parse_config(text: str, path: Path, routes: bool = True) -> Config:
     try:
         values = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from error
+        is_pasted = any(mark in text for mark in "\u00a0\u201c\u201d")
+        hint = "; retype any non-breaking spaces and curly quotes" if is_pasted else ""
+        raise ConfigError(f"{path}: not valid TOML: {error}{hint}") from error
     for name, value in sorted(os.environ.items()):
         keys = name.removeprefix(PREFIX).lower().split("__")
         if name.startswith(PREFIX) and (len(keys) > 1 or keys[0] in Config.model_fields):

@@ -123,7 +123,9 @@ class Caller(AE):
     ) -> Association:
         host, port = self._connection.getpeername()[:2]
         here = (self._connection.getsockname()[0], 0)
-        return self.associate(host, port, contexts, ae_title, PDU_BYTES, None, here, **options)
+        return self.associate(
+            host, port, contexts, ae_title, PDU_BYTES, bind_address=here, **options
+        )
 
     def _create_socket(self, assoc: Association, address: Any, tls_args: Any) -> AssociationSocket:
         wrapper = AssociationSocket(assoc, address=address)

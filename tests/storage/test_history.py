@@ -3,7 +3,7 @@ import pytest
 from storage import history, jobs
 from storage.errors import StorageError
 from storage.jobs import Order
-from storage.status import recently_finished, status
+from storage.status import status
 from tests.support.queue import analyse, arrive, deliver
 
 
@@ -60,7 +60,6 @@ def test_status_and_audit_follow_a_run(store):
     deliver(store)
     totals = status(store).totals
     assert (totals["received"], totals["analysed"], totals["sent"]) == (1, 1, 2)
-    assert len(recently_finished(store)) == 1
     trail = history.search_audit(store, str(job_id)).rows[::-1]
     assert [(entry.actor, entry.action, entry.detail) for entry in trail] == [
         ("PACS", "received", "queued"),

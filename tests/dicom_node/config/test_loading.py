@@ -82,6 +82,7 @@ def test_relative_paths_start_at_the_file():
         ('data_dir = ""', "data_dir: give a path"),
         ("version = 2", "this release reads version 1"),
         ("[listen\n", "not valid TOML"),
+        ("version =\u00a01", "non-breaking spaces"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(text, message):
