@@ -11,8 +11,8 @@ from pydicom.errors import BytesLengthException
 from dicom_node.config import Config
 from dicom_node.reading.header import DicomFile, open_dicom, run_label
 from dicom_node.reading.pixels import NativePixels, locate_pixels
-from dicom_node.reading.support import UnreadableError
-from dicom_node.routing import frame_count, route
+from dicom_node.reading.support import SECONDARY_CAPTURES, UnreadableError
+from dicom_node.routing import Route, frame_count, route
 from storage import intake
 from storage.intake import Admission, Instance
 from storage.jobs import Order
@@ -38,16 +38,28 @@ def take(
 
     With an `order`, the rules still choose what is analysed, but not where results go.
     """
-    file = open_dicom(partial)
-    chosen = route(config, file.header, calling_ae, called_ae)
+    chosen, instance = examine(config, partial, calling_ae, called_ae)
     if chosen.skip_reason:
-        return intake.skip(store, describe(file.header), calling_ae, chosen.skip_reason)
-    instance = replace(checked_instance(file), size_bytes=partial.stat().st_size)
+        return intake.skip(store, instance, calling_ae, chosen.skip_reason)
     order = order or Order(destinations=chosen.destinations)
     return intake.admit(store, instance, calling_ae, partial, order)
 
 
-def checked_instance(file: DicomFile) -> Instance:
+def examine(config: Config, path: Path, calling_ae: str, called_ae: str) -> tuple[Route, Instance]:
+    file = open_dicom(path)
+    chosen = route(config, file.header, calling_ae, called_ae)
+    if not chosen.skip_reason:
+        try:
+            return chosen, replace(_checked_instance(file), size_bytes=path.stat().st_size)
+        except UnreadableError as error:
+            if file.header.SOPClassUID not in SECONDARY_CAPTURES:
+                raise
+            # A screen recording, say, which must not fail the transfer of its study.
+            chosen = Route(f"a Secondary Capture that cannot be read: {error}", steps=chosen.steps)
+    return chosen, describe(file.header)
+
+
+def _checked_instance(file: DicomFile) -> Instance:
     """Describes a run whose pixel data is all there, with a digest of its content."""
     pixels = locate_pixels(file)
     instance = describe(file.header)

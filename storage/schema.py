@@ -11,7 +11,7 @@ OPEN_JOBS = ("queued", "running", "held")
 FINISHED_JOBS = ("analysed", "skipped", "failed")
 OPEN_DELIVERIES = ("pending", "uncommitted", "failed")
 
-Row = sa.Row[Any]
+Row = sa.Row[*tuple[Any, ...]]
 
 
 def now() -> datetime:

@@ -54,7 +54,7 @@ class Store:
     def close(self) -> None:
         self.engine.dispose()
 
-    def rows(self, query: sa.Select[Any]) -> list[Row]:
+    def rows(self, query: sa.Executable) -> list[Row]:
         with self.engine.connect() as db:
             return list(db.execute(query))
 

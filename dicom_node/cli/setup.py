@@ -87,11 +87,9 @@ def explain(
 ) -> None:
     """Say what the node would do with a file, and why."""
     from dicom_node.config import config_path, load_config
-    from dicom_node.intake import checked_instance
+    from dicom_node.intake import examine
     from dicom_node.network.access import check_titles
-    from dicom_node.reading.header import open_dicom
     from dicom_node.reading.support import UnreadableError
-    from dicom_node.routing import route
     from dicom_node.service.logs import silence_libraries
 
     silence_libraries()
@@ -104,16 +102,14 @@ def explain(
             typer.echo(f"Rejected: {rejection.reason}")
             return
         try:
-            dicom = open_dicom(file)
-            chosen = route(settings, dicom.header, calling_ae, called_ae)
-            for step in chosen.steps:
-                typer.echo(f"  {step}")
-            if chosen.skip_reason:
-                typer.echo(f"Recorded as skipped, and not kept: {chosen.skip_reason}")
-                return
-            checked_instance(dicom)
+            chosen, _ = examine(settings, file, calling_ae, called_ae)
         except UnreadableError as error:
             typer.echo(f"Refused with C000: {error}")
+            return
+        for step in chosen.steps:
+            typer.echo(f"  {step}")
+        if chosen.skip_reason:
+            typer.echo(f"Recorded as skipped, and not kept: {chosen.skip_reason}")
             return
         if file.stat().st_size > settings.listen.max_object_mb * 1e6:
             typer.echo("Refused with A701: it is larger than listen.max_object_mb")

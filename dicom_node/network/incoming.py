@@ -124,7 +124,7 @@ class Provider(DIMSEServiceProvider):
             self.message, self._in_memory_bytes = DIMSEMessage(), 0
         message = self.message
         is_command = data[0] & 1
-        if is_command or not isinstance(message, C_STORE_RQ):  # type: ignore[arg-type]
+        if is_command or not isinstance(message, C_STORE_RQ):
             self._in_memory_bytes += len(data)
             if self._in_memory_bytes > MAX_IN_MEMORY_BYTES:
                 raise ValueError("the message is too long")

@@ -8,6 +8,7 @@ from contextlib import suppress
 import structlog
 from pydicom import Dataset
 from pynetdicom import Association, evt
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.service_class import StorageServiceClass
@@ -126,18 +127,19 @@ class Receiver:
 
     def _on_store(self, event: Event) -> int | Dataset:
         calling_ae, called_ae = _titles(event.assoc)
-        incoming, provider = event.request.DataSet, event.assoc.dimse  # type: ignore[attr-defined]
-        assert isinstance(provider, Provider)
+        request, provider = event.request, event.assoc.dimse
+        assert isinstance(request, C_STORE) and isinstance(provider, Provider)
+        incoming = request.DataSet
         if not isinstance(incoming, Incoming):
             return self._refuse(calling_ae, CANNOT_UNDERSTAND, "the request has no data set")
         try:
             incoming.end()
             if incoming.write_error:
                 raise incoming.write_error
-            mover = event.request.MoveOriginatorApplicationEntityTitle  # type: ignore[attr-defined]
+            mover = request.MoveOriginatorApplicationEntityTitle
             names_us = (mover or "").strip() == self._config().listen.ae_title
             with backfill_order(self._store, incoming.path, names_us) as order:
-                admission = self._take(incoming, event, calling_ae, called_ae, order)
+                admission = self._take(incoming, request, calling_ae, called_ae, order)
         except TooLargeError:
             limit = f"{incoming.max_bytes / 1e6:g} MB"
             return self._refuse(calling_ae, TOO_LARGE, f"the object is over the limit of {limit}")
@@ -156,9 +158,14 @@ class Receiver:
         return SUCCESS
 
     def _take(
-        self, incoming: Incoming, event: Event, calling_ae: str, called_ae: str, order: Order | None
+        self,
+        incoming: Incoming,
+        request: C_STORE,
+        calling_ae: str,
+        called_ae: str,
+        order: Order | None,
     ) -> Admission:
-        config, request = self._config(), event.request
+        config = self._config()
         is_other = request.AffectedSOPClassUID not in SOP_CLASSES
         if not is_other and not incoming.is_cut:
             return intake.take(self._store, config, incoming.path, calling_ae, called_ae, order)
@@ -216,5 +223,5 @@ def _as_storage(event: Event) -> dict[str, SOPClassCommonExtendedNegotiation]:
         if context.abstract_syntax and access.is_storage(context.abstract_syntax):
             item = items[str(context.abstract_syntax)] = SOPClassCommonExtendedNegotiation()
             item.sop_class_uid = context.abstract_syntax
-            item.service_class_uid = StorageServiceClass.uid  # type: ignore[assignment]
+            item.service_class_uid = StorageServiceClass.uid
     return items

@@ -59,5 +59,5 @@ class StandInPacs:
     def _on_store(self, event: Event) -> int:
         path = self._folder / f"{len(self.stored) + 1}.dcm"
         path.write_bytes(event.encoded_dataset())
-        self.stored[str(event.request.AffectedSOPInstanceUID)] = path
+        self.stored[event.file_meta.MediaStorageSOPInstanceUID] = path
         return 0

@@ -4,6 +4,7 @@ import errno
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import structlog
@@ -138,4 +139,4 @@ class Supervisor:
 def _completion(fields: dict[str, Any]) -> jobs.Completion:
     columns = (*schema.LESION_FIGURES, "artery", "segment")
     lesions = [{name: lesion.get(name) for name in columns} for lesion in fields["lesions"]]
-    return jobs.Completion(**fields | {"lesions": lesions})
+    return replace(jobs.Completion(**fields), lesions=lesions)

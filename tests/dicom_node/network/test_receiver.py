@@ -127,8 +127,10 @@ def test_the_rest_of_a_study_is_recorded_as_skipped_and_not_kept(node, tmp_path)
         other.PixelData = bytes(1 << 20)
         assert send(node.receiver.port, other) == 0
     assert send(node.receiver.port, tiny_run(tmp_path / "wide.dcm", Columns=4000)) == 0
+    recording = {"SOPClassUID": uid.MultiFrameTrueColorSecondaryCaptureImageStorage, "Rows": 7}
+    assert send(node.receiver.port, tiny_run(tmp_path / "recording.dcm", **recording)) == 0
     jobs = all_jobs(node.store)
-    assert [(job.state, job.patient_id) for job in jobs] == [("skipped", "SIMULATED")] * 5
+    assert [(job.state, job.patient_id) for job in jobs] == [("skipped", "SIMULATED")] * 6
     assert "Radiation Dose" in jobs[0].reason
     assert "a still" in jobs[3].reason
     assert files_in(node.store) == []
