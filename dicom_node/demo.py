@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +101,11 @@ def round_trip(node: Node, pacs: stand_in.StandInPacs, path: Path) -> Trip | str
         return Trip(job, seconds, returned, None, None)
     folder = node.store.spool.path(job.folder)
     summary = json.loads((folder / "result.json").read_text())
-    return Trip(job, seconds, returned, summary, next(folder.glob("picture.png"), None))
+    picture = None
+    if (folder / "picture.png").exists():
+        picture = node.config_path.with_name(f"picture-{job_id}.png")
+        shutil.copyfile(folder / "picture.png", picture)
+    return Trip(job, seconds, returned, summary, picture)
 
 
 def beside_truth(summary: dict[str, Any], truth: TrueLesion) -> list[tuple[str, str, str]]:
