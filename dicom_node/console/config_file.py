@@ -76,10 +76,9 @@ def _entry(document: Any, config: Config, name: str) -> Any:
 def _set(table: Any, key: str, value: Any) -> None:
     if value is None:
         table.pop(key, None)
-    elif key not in table and isinstance(table, Table) and table:
-        # Appending would put it below the comments that introduce the next table.
-        last = [known for known, _ in table.value.body if known][-1]
-        table.value._insert_after(last, key, value)
+    elif key not in table and isinstance(table, Table) and table and not table.is_super_table():
+        # Under the heading: appending would put it below the comments about the next table.
+        table.trivia.trail += tomlkit.dumps({key: value})
     elif table.get(key) != value:
         table[key] = value
 
@@ -90,7 +89,7 @@ def _apply(node: Node, actor: str, edit: Callable[[Any, Config], None]) -> None:
     with _editing:
         config = load_config(path)
         before = path.read_bytes().decode() if path.exists() else ""
-        document = tomlkit.parse(before.removeprefix("\ufeff"))
+        document = tomlkit.parse(before.removeprefix("\ufeff").rstrip() + "\n")
         edit(document, config)
         lines = tomlkit.dumps(document).splitlines(keepends=True)
         after = "".join(line for line in lines if _REMOVED not in line)

@@ -1,6 +1,7 @@
 """The pages. They only read; their buttons call the API."""
 
 import re
+from datetime import timedelta
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -17,6 +18,7 @@ from dicom_node.results import wording
 from dicom_node.results.kinds import DEFAULT_KINDS
 from storage import history
 from storage.errors import StorageError
+from storage.schema import now
 
 AT_A_GLANCE = 6
 
@@ -68,13 +70,16 @@ def overview(request: Request, visit: Visit) -> Response:
         )
         if reasons:
             troubles.append((job, "; ".join(reasons)))
+    # Nothing can be done about most failed jobs, so they leave the overview after a day.
+    since = now() - timedelta(days=1)
+    troubles += [(job, job.reason) for job in latest("failed") if job.finished_at > since]
     return render(
         request,
         "overview",
         status=status,
         problem=visit.node.why_not_ready(),
         throughput=throughput(visit.store),
-        troubles=troubles + [(job, job.reason) for job in latest("failed")],
+        troubles=troubles,
         latest=latest(None),
         port=visit.node.receiver and visit.node.receiver.port,
     )

@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
-from dicom_node.config.values import Names, Table
-from dicom_node.console.api.shapes import Done
+from dicom_node.config.values import Names
+from dicom_node.console.api.shapes import Body, Done
 from dicom_node.console.cine import open_cine
 from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
@@ -20,7 +20,7 @@ RAW_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": 
 router = APIRouter(tags=["Acting"])
 
 
-class Place(Table):
+class Place(Body):
     frame: int = Field(ge=1, description="Counts from 1.")
     box: Box | None = Field(None, description="x0, y0, x1, y1 in the source image's pixels.")
 
@@ -31,11 +31,11 @@ class Place(Table):
         return self
 
 
-class Reanalysis(Table):
+class Reanalysis(Body):
     send: bool = Field(False, description="Send the new results to the peers that the job had.")
 
 
-class Destinations(Table):
+class Destinations(Body):
     to: Names = Field((), description="Peers' names. Default: the job's, else `send_results`.")
 
 

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
-from dicom_node.config.values import AETitle, Host, OneOrMore, Table
+from dicom_node.config.values import AETitle, Host, OneOrMore
 from dicom_node.console import config_file
-from dicom_node.console.api.shapes import Done, Shape
+from dicom_node.console.api.shapes import Body, Done, Shape
 from dicom_node.console.visit import Visit
 from dicom_node.results.kinds import Kind
 
 router = APIRouter(tags=["Peers"])
 
 
-class PeerSettings(Table):
+class PeerSettings(Body):
     """The keys of `[[peers]]`. When changing a peer, those left out stay as they are."""
 
     name: str | None = None
@@ -41,7 +41,7 @@ class Peer(Shape):
     commitment: bool
 
 
-class Titles(Table):
+class Titles(Body):
     ae_title: AETitle
     aliases: list[AETitle] = Field(default_factory=list)
 

@@ -3,15 +3,14 @@
 import structlog
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from dicom_node.config.values import Table
-from dicom_node.console.api.shapes import Done
+from dicom_node.console.api.shapes import Body, Done
 from dicom_node.console.visit import Visit
 
 router = APIRouter(prefix="/api/session", tags=["Session"])
 log = structlog.get_logger()
 
 
-class Credentials(Table):
+class Credentials(Body):
     secret: str
 
 

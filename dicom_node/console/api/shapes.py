@@ -12,6 +12,12 @@ State = Literal["queued", "running", "held", "analysed", "skipped", "failed"]
 StateFilter = Literal[State, "undelivered"]
 
 
+class Body(BaseModel):
+    """Of a request."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
 class Shape(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 

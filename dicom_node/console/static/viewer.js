@@ -4,6 +4,7 @@ import { call, toast } from "./console.js";
 const AHEAD = 4;
 const KEPT_PIXELS = 80e6;
 const USUAL_FRAME_MS = 1000 / 15;
+const LARGEST_ZOOM = 8;
 const SMALLEST_DRAG_PX = 8;
 
 const [viewer, slider, shown, play, image, drawn] = ["viewer", "frame", "shown", "play", "image", "drawn"]
@@ -126,6 +127,20 @@ stage.addEventListener("pointerup", (event) => {
   else drawBox();
 });
 
+let view = { zoom: 1, x: 0, y: 0 }; // The picture's size and corner, in sizes of its frame.
+stage.addEventListener("wheel", (event) => {
+  event.preventDefault();
+  const around = stage.parentNode.getBoundingClientRect();
+  const zoom = Math.min(Math.max(view.zoom * Math.exp(-event.deltaY / 400), 1), LARGEST_ZOOM);
+  const moved = (corner, at) => Math.min(Math.max(at - ((at - corner) * zoom) / view.zoom, 1 - zoom), 0);
+  view = {
+    zoom,
+    x: moved(view.x, (event.clientX - around.x) / around.width),
+    y: moved(view.y, (event.clientY - around.y) / around.height),
+  };
+  for (const [name, value] of Object.entries(view)) viewer.style.setProperty(`--${name}`, value);
+});
+
 play.addEventListener("click", togglePlay);
 slider.addEventListener("input", () => go(slider.valueAsNumber));
 document.getElementById("key").addEventListener("click", () => go(keyFrame));
@@ -146,3 +161,4 @@ document.addEventListener("keydown", (event) => {
   act();
 });
 show(slider.valueAsNumber);
+document.querySelector(".strip [aria-current]")?.scrollIntoView({ block: "nearest" });

@@ -1,0 +1,128 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support.console import running_site
+from tests.support.pacs import HOST, calling
+
+EXAMPLE = Path(__file__).parents[3] / "config" / "angionode.toml"
+VIEWER = {"ae_title": "VIEWER", "host": HOST}
+
+
+def comments(text):
+    return re.findall(r"^#.*", text, re.M)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("peers")
+    (folder / "angionode.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANGIONODE_DATA_DIR", str(folder / "data"))
+        for key in (
+            "LISTEN__PORT",
+            "CONSOLE__PORT",
+            "WORKERS__COUNT",
+            "HOUSEKEEPING__ECHO_MINUTES",
+        ):
+            patch.setenv(f"ANGIONODE_{key}", "0")
+        with running_site(path=folder / "angionode.toml") as site:
+            yield site
+
+
+@pytest.fixture
+def site(running):
+    running.node.config_path.write_text(EXAMPLE.read_text())
+    running.node.reload("test")
+    return running
+
+
+def accepts(site, **titles):
+    with calling(site.node.receiver.port, **titles) as association:
+        return association.is_established
+
+
+def test_changes_apply_at_once_and_keep_every_comment(site):
+    path = site.node.config_path
+    path.chmod(0o640)
+    assert not accepts(site, calling_ae="VIEWER")
+    assert site.api.post("/api/peers", json=VIEWER).status_code == 201
+    assert accepts(site, calling_ae="VIEWER")
+    assert site.api.put("/api/titles", json={"ae_title": "QCA", "aliases": ["STUDY"]}).ok
+    assert accepts(site, called_ae="STUDY") and not accepts(site)
+    changed = {"ae_title": "PACS", "host": HOST, "tls": True, "send_results": False}
+    assert site.api.put("/api/peers?name=PACS", json=changed).ok
+    assert "from this host\ntls = true\n" in path.read_text()
+    assert "send_results = false           # and gets the results" in path.read_text()
+    assert site.api.delete("/api/peers?name=PACS").ok
+    assert comments(path.read_text()) == comments(EXAMPLE.read_text())
+    assert tomllib.loads(path.read_text())["peers"] == [VIEWER]
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_peer_keeps_its_name_and_other_keys_under_a_new_ae_title(site):
+    assert site.api.put("/api/peers?name=PACS", json=VIEWER).ok
+    peer = site.node.config.peer("PACS")
+    assert (peer.ae_title, peer.port, peer.send_results) == ("VIEWER", 4242, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        None,
+        "\ufeff# mine\r\n[[peers]]\r\nae_title = 'A'\r\nhost = 'localhost'",
+        "peers = [{ae_title = 'A', host = 'localhost'}]\nlisten.max_associations = 4\n",
+        "[[peers]]\nae_title = 'A'\nhost = 'localhost'\n[tls]\n[[peers]]\nae_title = 'B'\n"
+        "host = 'localhost'\n",
+    ],
+    ids=["no file", "from Windows", "inline", "scattered"],
+)
+def test_any_way_of_writing_the_file_can_be_edited(site, text):
+    path = site.node.config_path
+    path.unlink()
+    if text:
+        path.write_bytes(text.encode())
+    site.node.reload("test")
+    before = site.node.config.peers
+    name = 'a"\\ # [[peers]] ü'
+    assert site.api.post("/api/peers", json=VIEWER | {"name": name}).ok
+    assert site.api.put("/api/peers", params={"name": name}, json=VIEWER | {"may_call": False}).ok
+    assert site.api.put("/api/titles", json={"ae_title": "QCA"}).ok
+    assert not site.node.config.peer(name).may_call
+    assert site.node.config.listen.ae_title == "QCA"
+    assert site.api.delete("/api/peers", params={"name": name}).ok
+    assert site.node.config.peers == before
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"ae_title": "PACS"}, "two are called"),
+        ({"ae_title": "X" * 17}, "1 to 16"),
+        ({"send_results": True}, "`port`"),
+        ({"name": "a\nb"}, "name"),
+        ({"objects": []}, "objects"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(site, change, cause):
+    reply = site.api.post("/api/peers", json=VIEWER | change)
+    assert reply.status_code in (409, 422) and cause in reply.json()["detail"]
+    assert site.node.config_path.read_text() == EXAMPLE.read_text()
+
+
+def test_the_file_is_put_back_when_the_node_cannot_take_it(site):
+    edited = EXAMPLE.read_text().replace("version = 1", 'version = 1\nlog_format = "text"')
+    site.node.config_path.write_text(edited)
+    assert "restart" in site.api.post("/api/peers", json=VIEWER).json()["detail"]
+    assert site.node.config_path.read_text() == edited
+
+
+def test_credentials_never_leave_the_node(site):
+    with site.node.config_path.open("a") as file:
+        file.write(f'[[peers]]\nurl = "http://{HOST}/web"\ntoken = "hush"\n')
+    site.node.reload("test")
+    for path in ("/peers", "/api/peers"):
+        text = site.api.get(path).text
+        assert f"{HOST}/web" in text and "hush" not in text

@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dicom_node.console import display
+from dicom_node.results.summary import lesion_summary
+from engine.findings import Analysis
+from tests.support.findings import lesion_at
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.floats(1, 99), st.floats(2, 200), st.floats(0.02, 2))
+def test_the_curves_axis_reads_the_minimum_diameter(ds_percent, reference_px, mm):
+    lesion = lesion_summary(Analysis("analysed"), lesion_at(50, 50, ds_percent, reference_px))
+    plot = display.plot(lesion, [1.0, mm])
+    (zero_y, _), (top_y, top_label) = plot.y_ticks[0], plot.y_ticks[-1]
+    read_mm = (zero_y - plot.mld[1]) / (zero_y - top_y) * float(top_label)
+    assert read_mm == pytest.approx(lesion["mld_px"] * mm, abs=0.01 * reference_px * mm)
+    last_x, last_label = plot.x_ticks[-1]
+    assert plot.mld[0] / last_x * float(last_label) == pytest.approx(30 * mm, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("DOE^JANE^Q^^", "DOE, JANE Q"), ("^Jo", "Jo"), ("=山田^太郎", "山田, 太郎"), ("^^", "")],
+)
+def test_a_name_reads_family_first(name, shown):
+    assert display.person(name) == shown
+
+
+def test_a_stenosis_is_coloured_as_it_is_printed():
+    assert [display.grade(ds) for ds in (49.4, 49.6, 69.6)] == ["mild", "moderate", "severe"]

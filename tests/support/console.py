@@ -1,0 +1,65 @@
+"""A node with its console, and a program or a browser that is signed in to it."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import requests
+from playwright.sync_api import sync_playwright
+
+from dicom_node.console import running_console
+from dicom_node.service.node import Node
+from tests.support.node import running_node
+from tests.support.ohif import CHROMIUM_FLAGS
+from tests.support.pacs import wait_until
+from tests.support.programs import program
+
+ANY_PORT = {"enabled": True, "port": 0}
+
+
+class Client(requests.Session):
+    def __init__(self, address, secret=None, certificate=True):
+        super().__init__()
+        self.address, self.trust_env, self.verify = address, False, certificate
+        if secret:
+            self.headers["Authorization"] = f"Bearer {secret}"
+
+    def request(self, method, path, **options):
+        options |= {"timeout": 60, "allow_redirects": False}
+        return super().request(method, self.address + path, **options)
+
+    def finished(self, job_id):
+        """The job's detail, once it has a result."""
+
+        def detail():
+            found = self.get(f"/api/jobs/{job_id}").json()
+            return found["job"]["finished_at"] and found
+
+        return wait_until(detail)
+
+    def upload(self, path):
+        return self.finished(self.post("/api/uploads", data=path.read_bytes()).json()["job_id"])
+
+
+@dataclass(frozen=True)
+class Site:
+    node: Node
+    link: str
+    address: str
+    secret: str
+    api: Client
+
+
+@contextmanager
+def running_site(folder=None, console=None, **settings):
+    settings["console"] = ANY_PORT | (console or {})
+    with running_node(folder, **settings) as node, running_console(node) as link:
+        address, secret = link.split("/sign-in#")
+        with Client(address, secret) as api:
+            yield Site(node, link, address, secret, api)
+
+
+@contextmanager
+def chromium():
+    flags = [flag for flag in CHROMIUM_FLAGS if "swiftshader" not in flag]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program("chromium"), args=flags)
