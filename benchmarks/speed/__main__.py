@@ -49,13 +49,13 @@ def main(
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as torch_process,
     ):
         threads = torch_process.submit(baseline_threads).result()
-        engine = analysis.engine()
+        bench = Bench(runs, Path(folder), torch_process)
+        engine = bench.engine
         typer.echo(
             f"{engine.model} on {engine.device}, {usable_cores()} cores; "
             f"the baseline on the CPU, {threads} threads"
         )
         typer.echo(f"{'WHAT':36} {'OURS / YARDSTICK':>18} {'RATIO':>8}  TARGET")
-        bench = Bench(runs, Path(folder), torch_process)
         for name in dict.fromkeys(only or GROUPS):
             for row in GROUPS[name](bench):
                 show(row)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -16,9 +16,6 @@ from dicom_node.process import process, write_results
 from dicom_node.reading.source import open_source
 from engine.findings import Analysis
 from engine.key_frame import choose_key_frame
-from engine.pipeline import Engine
-
-engine = cache(Engine)
 
 
 def one_frame(bench: Bench) -> Iterator[Row]:
@@ -27,27 +24,23 @@ def one_frame(bench: Bench) -> Iterator[Row]:
     for path in bench.runs:
         run = open_source(path).run
         stills.append(replace(run, frames=[run.frames[choose_key_frame(run, 1).index]]))
-    counts = [len(engine().analyse(still).lesions) for still in stills]
+    counts = [len(bench.engine.analyse(still).lesions) for still in stills]
     baseline_s = bench.baseline_s()
-    times = [seconds(partial(engine().analyse, still), 3) for still in stills]
-    by_count = ", ".join(
-        f"{counts.count(count)} with {count} lesions "
-        f"{1000 * mean(s for s, n in zip(times, counts, strict=True) if n == count):.0f} ms"
-        for count in sorted(set(counts))
-    )
-    yield Row(
-        "one frame, speed-up",
-        against(mean(times), baseline_s),
-        baseline_s / mean(times),
-        "at least",
-        20,
-        f"mean of {len(times)} key frames: {by_count}",
-    )
+    times = [seconds(partial(bench.engine.analyse, still), 3) for still in stills]
+    # The baseline's frame has two lesions, and each lesion costs both sides more.
+    like = min(counts, key=lambda count: (abs(count - 2), -count))
+    alike = [time_s for time_s, count in zip(times, counts, strict=True) if count == like]
+    for what, chosen, note in (
+        ("one frame", times, f"mean of {len(times)} key frames, {sum(counts)} lesions in all"),
+        (f"one frame with {like} lesions", alike, f"mean of {len(alike)} of those"),
+    ):
+        figures, ratio = against(mean(chosen), baseline_s), baseline_s / mean(chosen)
+        yield Row(f"{what}, speed-up", figures, ratio, "at least", 20, note)
 
 
 def whole_run(bench: Bench) -> Iterator[Row]:
     baseline_s = bench.baseline_s()
-    times = [seconds(partial(finish, path, bench.folder), 1) for path in bench.runs]
+    times = [seconds(partial(finish, bench, path), 1) for path in bench.runs]
     yield Row(
         "whole run, speed-up",
         against(mean(times), baseline_s),
@@ -64,7 +57,7 @@ def scaling(bench: Bench) -> Iterator[Row]:
     def time_of(frames: np.ndarray) -> tuple[float, int]:
         path = bench.folder / "scaled.dcm"
         write_lossless(path, frames)
-        work = partial(finish, path, bench.folder)
+        work = partial(finish, bench, path)
         return seconds(work, 3), len(work().lesions)
 
     frames = bench.frames[::2]
@@ -81,10 +74,10 @@ def scaling(bench: Bench) -> Iterator[Row]:
         )
 
 
-def finish(path: Path, folder: Path) -> Analysis:
+def finish(bench: Bench, path: Path) -> Analysis:
     """What `analyze` and the node's worker do with a file."""
-    outcome = process(path, engine())
+    outcome = process(path, bench.engine)
     if outcome.analysis.status == "failed":
         raise SystemExit(f"{path.name} failed: {outcome.analysis.reason}")
-    write_results(outcome, folder / "results")
+    write_results(outcome, bench.folder / "results")
     return outcome.analysis

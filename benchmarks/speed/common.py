@@ -13,6 +13,8 @@ import numpy as np
 
 from benchmarks import baseline
 from benchmarks.node import sixty_frames
+from dicom_node.process import process
+from engine.pipeline import Engine
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,17 @@ class Bench:
         return self.torch_process.submit(_time_baseline).result()
 
     @cached_property
-    def typical_run(self) -> Path:
-        """The run of median size."""
-        return sorted(self.runs, key=lambda path: path.stat().st_size)[len(self.runs) // 2]
+    def engine(self) -> Engine:
+        return Engine()
+
+    @cached_property
+    def diseased_run(self) -> Path:
+        """The run with most lesions: one without any would skip the measuring and the SEG."""
+        return max(self.runs, key=lambda path: len(process(path, self.engine).analysis.lesions))
 
     @cached_property
     def frames(self) -> np.ndarray:
-        return sixty_frames(self.typical_run)
+        return sixty_frames(self.diseased_run)
 
 
 def timed(work: Callable[[], object]) -> float:

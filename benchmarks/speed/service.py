@@ -106,7 +106,7 @@ def cold_start(bench: Bench) -> Iterator[Row]:
     baseline_s = bench.baseline_s()
     # A new folder each time, or `analyze` would resume and do nothing.
     analyses = (
-        [*ANGIONODE, "analyze", bench.typical_run, "--out", bench.folder / f"cold{number}"]
+        [*ANGIONODE, "analyze", bench.diseased_run, "--out", bench.folder / f"cold{number}"]
         for number in range(3)
     )
     cold_s = statistics.median(
