@@ -13,35 +13,33 @@ MILD_LOSS = 0.25
 """Losing less of the diameter than this, a stretch is not plainly diseased."""
 TIGHTEST_LOSS = 0.92
 """A lumen narrower still cannot be told from none."""
-LARGEST_ERROR = 0.15
-"""Of one section's diameter at the throat, over the reference."""
+WIDEST_BRIDGE = 0.8 * PER_CALIBRE
+"""The longest hidden stretch over which the diameter is interpolated."""
+LEAST_CONTRAST_TO_NOISE = 3.5
+"""Below this, healthy simulated vessels begin to read as diseased."""
 
 
 def reason_to_refuse(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> str | None:
+    if fit.contrast_to_noise < LEAST_CONTRAST_TO_NOISE:
+        return refusal.TOO_NOISY if fit.contrast_to_noise > 1.5 else refusal.NO_VESSEL
     return (
         _cut_short(vessel, narrowing)
         or _interrupted(vessel, fit, narrowing)
         or _overlapped(vessel, narrowing)
         or _without_reference(vessel, narrowing)
-        or _too_noisy(fit, narrowing)
     )
 
 
 def _cut_short(vessel: Vessel, narrowing: Narrowing) -> str | None:
     """The narrowest point may lie where the vessel cannot be followed."""
     sections, throat = vessel.sections, narrowing.throat
-    across = np.array([-0.5, 0.5]) * (narrowing.diameter[throat] + 0.3 * sections.calibre_px)
-    walls = sections.centre[throat] + (narrowing.offset[throat] + across) * sections.normal[throat]
-    if not vessel.source.holds(walls).all():
-        return refusal.IMAGE_EDGE
     narrowed, last = narrowing.stretch(0.75), len(sections.centre) - 1
     is_diseased = narrowing.loss[throat] > MILD_LOSS
-    for end, outwards, reached in ((0, 1j, narrowed.start == 0), (last, -1j, narrowed.stop > last)):
+    for end, reached in ((0, narrowed.start == 0), (last, narrowed.stop > last)):
         if np.abs(np.flatnonzero(vessel.in_lesion) - end).min() > 1.5 * PER_CALIBRE:
             continue
-        ahead = sections.centre[[end]] + outwards * sections.normal[end] * sections.calibre_px
-        at_edge = not vessel.source.holds(ahead).all()
-        if at_edge and reached and is_diseased:
+        at_edge = not vessel.source.holds(sections.centre[end], 1.5 * sections.calibre_px)
+        if at_edge and reached and narrowing.loss[throat] > MILD_LOSS / 2:
             return refusal.IMAGE_EDGE
         if not at_edge and (vessel.in_lesion[end] or (reached and is_diseased)):
             return refusal.GAP
@@ -66,12 +64,14 @@ def _overlapped(vessel: Vessel, narrowing: Narrowing) -> str | None:
     # Under a crossing vessel the lumen may be narrower than beside it, or a whole lesion may hide.
     hidden = (sections.crossed > 0.5) | swollen
     suspects = list(range(max(throat - 3, 0), min(throat + 4, len(hidden))))
+    widest = WIDEST_BRIDGE
     if narrowing.loss[throat] < MILD_LOSS:
+        widest *= 0.75
         suspects.append(int(np.median(np.flatnonzero(vessel.in_lesion))))
     for index in suspects:
         if hidden[index]:
             run = run_around(hidden, index)
-            if run.stop - run.start > 0.6 * PER_CALIBRE:
+            if run.stop - run.start > widest:
                 return refusal.OVERLAP
     return None
 
@@ -79,9 +79,3 @@ def _overlapped(vessel: Vessel, narrowing: Narrowing) -> str | None:
 def _without_reference(vessel: Vessel, narrowing: Narrowing) -> str | None:
     healthy = vessel.sections.clear @ (np.abs(narrowing.loss) < 0.12)
     return refusal.NO_REFERENCE if healthy < 1.2 * PER_CALIBRE else None
-
-
-def _too_noisy(fit: Fit, narrowing: Narrowing) -> str | None:
-    near = slice(max(narrowing.throat - 2, 0), narrowing.throat + 3)
-    error = np.median(fit.error_px[near]) / narrowing.reference[narrowing.throat]
-    return refusal.TOO_NOISY if error > LARGEST_ERROR or fit.contrast_to_noise < 1.5 else None

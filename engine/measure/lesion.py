@@ -37,9 +37,9 @@ def measure(
 def _by_profile(vessel: Vessel) -> Narrowing:
     sections = vessel.sections
     relevant = sections.clear * vessel.nearness
-    _, healthy = reference_line(sections.width_px, relevant)
+    _, healthy = reference_line(sections.width_px, relevant, vessel.in_lesion)
     fit = fit_profiles(vessel.source, sections, healthy)
-    narrowing = find_narrowing(fit, sections.clear, relevant, vessel.in_lesion)
+    narrowing = find_narrowing(fit, sections, relevant, vessel.in_lesion)
     if reason := reason_to_refuse(vessel, fit, narrowing):
         raise Unmeasurable(reason)
     return narrowing

@@ -32,11 +32,13 @@ class Patch:
         x, y = (indices.real + 0.5) * self.pixel_width, (indices.imag + 0.5) * self.pixel_height
         return self.corner + x + 1j * y
 
-    def holds(self, points: Points) -> Flags:
-        index = self.to_index(points)
+    def holds(self, points: Points, margin: float = 0.0) -> Flags:
+        """Whether each point lies at least `margin` inside the patch."""
         rows, columns = self.pixels.shape
-        return (np.abs(index.real - (columns - 1) / 2) <= columns / 2) & (
-            np.abs(index.imag - (rows - 1) / 2) <= rows / 2
+        half_width, half_height = columns * self.pixel_width / 2, rows * self.pixel_height / 2
+        offset = points - (self.corner + complex(half_width, half_height))
+        return (np.abs(offset.real) <= half_width - margin) & (
+            np.abs(offset.imag) <= half_height - margin
         )
 
     def sample(self, points: Points) -> Frame:

@@ -29,7 +29,7 @@ ALONG_BLUR = 0.7
 """In sections: each is averaged with its neighbours before the fit."""
 
 # Priors, as standard deviations.
-MASK_SPREAD = 0.06
+MASK_SPREAD = 0.1
 """Of the borders around the mask's."""
 DENSITY_SPREAD = 0.12
 """Of a lesion's log density around that of the healthy ends."""
@@ -52,8 +52,6 @@ class Fit:
     """The standard error of each diameter."""
     misfit: Values
     """Each section's residual over the usual one."""
-    density: Values
-    """Over the density expected from the healthy ends."""
     blur_along: float
     """How far the diameters are blurred along the vessel, in sections."""
     contrast_to_noise: float
@@ -147,18 +145,20 @@ def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
             reduced[:, :3] + np.diag(IMAGING_SPREAD**-2.0),
             reduced[:, 3] - strayed / IMAGING_SPREAD**2,
         )
-        shared = np.clip(shared, [-0.4, -model.halo, -0.1 - model.bend], [0.4, 0.5, 0.3])
+        # A grey scale free to flatten the vessel's middle would pass for edge enhancement.
+        least = [-0.4, -model.halo, -0.05 / usual - model.bend]
+        shared = np.clip(shared, least, [0.4, 0.5, 0.3])
         model.move(solved[..., 3] - solved[..., :3] @ shared, shared)
 
     diameter = 2 * model.radius * calibre
+    contrast = quantile(terms[2].max(axis=1), 0.5, healthy)
     return Fit(
         offset_px=model.offset * calibre,
         diameter_px=diameter,
         error_px=diameter * np.sqrt(covariance[:, 1, 1]),
         misfit=np.sqrt(variance / noise),
-        density=model.density / np.exp(expected),
         blur_along=float(np.hypot(model.blur * PER_CALIBRE, ALONG_BLUR)),
-        contrast_to_noise=usual / np.sqrt(noise),
+        contrast_to_noise=contrast / np.sqrt(noise),
     )
 
 

@@ -83,7 +83,7 @@ def _seed(
     """The point and direction of the best stretch of vessel near the middle."""
     points = _indices(ridge > 0.45)
     distance = np.abs(points - middle)
-    if not len(points) or distance.min() > max(0.4 * abs(diagonal), 8):
+    if not len(points) or distance.min() > max(0.3 * abs(diagonal), 8):
         raise refusal.Unmeasurable(refusal.NO_VESSEL)
     near = distance < distance.min() + 6
     points, distance = points[near], distance[near]
