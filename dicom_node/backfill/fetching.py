@@ -118,7 +118,9 @@ class Fetcher:
         )
 
     def _on_store(self, event: Event, provider: Provider) -> int:
-        incoming, config = event.request.DataSet, self.archive.config  # type: ignore[attr-defined]
+        incoming, config = getattr(event.request, "DataSet", None), self.archive.config
+        if not isinstance(incoming, Incoming):
+            return CANNOT_UNDERSTAND
         titles = self.archive.peer.ae_title or "", config.listen.ae_title
         try:
             incoming.end()
