@@ -36,7 +36,14 @@ def save_peer(node: Node, actor: str, values: dict[str, Any], name: str | None =
             if key in entry or _says_more(key, value):
                 _set(entry, key, value)
 
-    _apply(node, actor, edit)
+    def has_effect(_before: Config, after: Config) -> bool:
+        peer = after.peer(values.get("name") or name or values["ae_title"])
+        return all(
+            value is None or getattr(peer, key, None) == _comparable(value)
+            for key, value in values.items()
+        )
+
+    _apply(node, actor, edit, has_effect)
 
 
 def remove_peer(node: Node, actor: str, name: str) -> None:
@@ -48,7 +55,11 @@ def remove_peer(node: Node, actor: str, name: str) -> None:
         else:
             document["peers"].remove(entry)
 
-    _apply(node, actor, edit)
+    def has_effect(before: Config, after: Config) -> bool:
+        # The environment names peers by position: one's password must not pass to the next.
+        return after.peers == tuple(peer for peer in before.peers if peer.name != name)
+
+    _apply(node, actor, edit, has_effect)
 
 
 def save_titles(node: Node, actor: str, ae_title: str, aliases: list[str]) -> None:
@@ -57,13 +68,19 @@ def save_titles(node: Node, actor: str, ae_title: str, aliases: list[str]) -> No
         _set(listen, "ae_title", ae_title)
         _set(listen, "aliases", aliases or None)
 
-    _apply(node, actor, edit)
+    def has_effect(_before: Config, after: Config) -> bool:
+        return (after.listen.ae_title, list(after.listen.aliases)) == (ae_title, aliases)
+
+    _apply(node, actor, edit, has_effect)
+
+
+def _comparable(value: Any) -> Any:
+    return set(value) if isinstance(value, list) else value
 
 
 def _says_more(key: str, value: Any) -> bool:
     """Whether it differs from what leaving the key out would mean."""
-    default = Peer.model_fields[key].default
-    return value is not None and (set(value) if isinstance(value, list) else value) != default
+    return value is not None and _comparable(value) != Peer.model_fields[key].default
 
 
 def _entry(document: Any, config: Config, name: str) -> Any:
@@ -83,7 +100,12 @@ def _set(table: Any, key: str, value: Any) -> None:
         table[key] = value
 
 
-def _apply(node: Node, actor: str, edit: Callable[[Any, Config], None]) -> None:
+def _apply(
+    node: Node,
+    actor: str,
+    edit: Callable[[Any, Config], None],
+    has_effect: Callable[[Config, Config], bool],
+) -> None:
     """The file and the running node both change, or neither does."""
     path = node.config_path
     with _editing:
@@ -94,9 +116,11 @@ def _apply(node: Node, actor: str, edit: Callable[[Any, Config], None]) -> None:
         lines = tomlkit.dumps(document).splitlines(keepends=True)
         after = "".join(line for line in lines if _REMOVED not in line)
         try:
-            parse_config(after, path)
+            changed = parse_config(after, path)
         except ConfigError as error:
             raise ConfigError(str(error).replace(f"{path}: ", "")) from error
+        if not has_effect(config, changed):
+            raise ConfigError("An ANGIONODE_ environment variable overrides this. Change it first.")
         try:
             replace_text(path, after)
         except OSError as error:

@@ -20,10 +20,10 @@ KIND_NAMES = {
 }
 FILE_NAMES = {
     "seg.dcm": "SEG",
-    "key_image.dcm": "SEG's image",
+    "key_image.dcm": "Key image",
     "sr.dcm": "SR",
     "sr_3d.dcm": "SR (3D)",
-    "presentation.dcm": "Presentation state",
+    "presentation.dcm": "Presentation",
     "picture.png": "Picture",
     "result.json": "JSON",
 }

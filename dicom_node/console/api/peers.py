@@ -87,8 +87,7 @@ def echo(visit: Visit, name: str) -> Done:
 def change_titles(visit: Visit, titles: Titles) -> Done:
     """Changes the AE titles that the node answers to."""
     config_file.save_titles(visit.node, visit.actor, titles.ae_title, titles.aliases)
-    listen = visit.node.config.listen
-    in_force = ", ".join((listen.ae_title, *listen.aliases))
+    in_force = ", ".join((titles.ae_title, *titles.aliases))
     visit.operations.note("titles changed", detail=in_force)
     return Done(message=f"The node answers to {in_force}.")
 

@@ -144,7 +144,7 @@ def test_a_dragged_box_is_measured_in_source_pixels_and_not_sent(world, page, tm
     page.mouse.down()
     page.mouse.move(x - 10 * zoom, y - 8 * zoom)
     page.mouse.up()
-    expect(page.get_by_text("Measured in a box that you drew")).to_be_visible()
+    expect(page.get_by_text("a box that was drawn by hand")).to_be_visible()
     expect(page.get_by_text("Not sent to any PACS")).to_be_visible()
     measured = settled(world.store)[-1]
     assert (measured.origin, measured.frame_index) == ("measure", 1)
@@ -166,7 +166,9 @@ def test_an_upload_is_analysed_and_sent_only_when_asked(world, page, tmp_path):
     assert settled(world.store) and not returned()
     page.once("dialog", lambda dialog: dialog.accept())
     button(page, "Send").click()
-    expect(page.locator("#deliveries")).to_contain_text(re.compile("delivered.*Structured report", re.S))
+    expect(page.locator("#deliveries")).to_contain_text(
+        re.compile("delivered.*Structured report", re.S)
+    )
     assert wait_until(returned)
 
 

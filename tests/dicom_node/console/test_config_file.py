@@ -126,3 +126,19 @@ def test_credentials_never_leave_the_node(site):
     for path in ("/peers", "/api/peers"):
         text = site.api.get(path).text
         assert f"{HOST}/web" in text and "hush" not in text
+
+
+def test_a_change_that_the_environment_would_undo_or_misdirect_is_refused(site, monkeypatch):
+    with site.node.config_path.open("a") as file:
+        for name in ("first", "second"):
+            file.write(f'[[peers]]\nname = "{name}"\nurl = "http://{HOST}/{name}"\n')
+    before = site.node.config_path.read_text()
+    for key in ("PEERS__2__TOKEN", "PEERS__1__AE_TITLE", "LISTEN__AE_TITLE"):
+        monkeypatch.setenv(f"ANGIONODE_{key}", "PACS")
+    for reply in (
+        site.api.delete("/api/peers?name=first"),
+        site.api.put("/api/peers?name=PACS", json=VIEWER),
+        site.api.put("/api/titles", json={"ae_title": "QCA"}),
+    ):
+        assert "environment variable" in reply.json()["detail"]
+    assert site.node.config_path.read_text() == before
