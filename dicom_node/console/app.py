@@ -29,6 +29,8 @@ def create_app(node: Node) -> FastAPI:
         # FastAPI's own pages fetch their scripts from elsewhere.
         docs_url=None,
         redoc_url=None,
+        # A trace would quote searches, which name patients.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.node, app.state.views = node, {}
     app.state.sessions = Sessions(node.config.data_dir)

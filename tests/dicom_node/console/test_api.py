@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydicom import dcmread
 
 from dicom_node.results.xa import write_xa
-from storage import history
+from storage import history, schema
 from tests.support.console import Client, running_site
 from tests.support.node import settled
 from tests.support.pacs import Pacs, send, tiny_run, wait_until
@@ -146,6 +146,17 @@ def test_an_erased_run_is_gone_though_it_was_being_shown(site, tmp_path):
     site.node.operations("test").erase_run(job_id)
     for path in (f"/api/jobs/{job_id}/frames/1", f"/jobs/{job_id}", f"/jobs/{10**30}"):
         assert site.api.get(path).status_code == 404
+
+
+def test_a_run_whose_files_are_gone_still_shows_its_finding(site, tmp_path):
+    tiny_run(tmp_path / "run.dcm")
+    job = history.get_job(site.node.store, site.api.upload(tmp_path / "run.dcm")["job"]["id"])
+    with site.node.store.transaction() as db:
+        db.execute(schema.jobs.update().filter_by(id=job.id), {"folder": None})
+        db.execute(schema.instances.update().filter_by(id=job.instance_id), {"file": None})
+    page = site.api.get(f"/jobs/{job.id}").text
+    assert "65%" in page and "have been removed" in page and "Re-analyse<" not in page
+    assert "1.26 <small>mm" in site.api.get(f"/studies/{job.id}").text
 
 
 def test_lists_are_searched_and_paged(site):
