@@ -46,15 +46,13 @@ def simulated(model: Path | None = None, lesions: int = 240, plot: Path | None =
     plain = simulate(900_000, few, USUAL)
     sets["gamma 0.6, JPEG quality 75"] = replace(plain, frames=list(map(mistreat, plain.frames)))
 
-    frames = [frame for cases in sets.values() for frame in cases.frames]
-    ends = np.cumsum([len(cases.frames) for cases in sets.values()])
     found = {
-        method: dict(zip(sets, np.split(analyze(frames, BOX, method, model), ends), strict=False))
-        for method in ("profile", "skeleton")
+        "profile": analyze_sets(sets, "profile", model),
+        "skeleton": analyze_sets({x: sets[x] for x in ("usual", "healthy")}, "skeleton", model),
     }
     rows = []
     for name, cases in sets.items():
-        for method in found if name != "healthy" else ():
+        for method in (x for x in found if name in found[x] and name != "healthy"):
             errors = (found[method][name] - cases.truth).T
             count = f"{np.isfinite(errors[0]).sum()} of {len(cases.frames)}"
             texts = map(error_text, errors, (2, 2, 1))
@@ -72,9 +70,9 @@ def simulated(model: Path | None = None, lesions: int = 240, plot: Path | None =
 
     changed = {}
     for name, change in CHANGES.items():
-        images, boxes = zip(*(change(x, BOX) for x in sets["usual"].frames[: 2 * few]), strict=True)
+        images, boxes = zip(*(change(x, BOX) for x in sets["usual"].frames[:few]), strict=True)
         changed[name] = analyze(list(images), np.sort(boxes[0], axis=0), "profile", model)[:, 2]
-    print_steadiness(found["profile"]["usual"][: 2 * few, 2], changed)
+    print_steadiness(found["profile"]["usual"][:few, 2], changed)
     if plot:
         bland_altman(sets["usual"].truth, {name: x["usual"] for name, x in found.items()}, plot)
 
@@ -98,6 +96,14 @@ def eight_bit(frame: Frame) -> np.ndarray:
 def mistreat(frame: Frame) -> Frame:
     _, jpeg = cv2.imencode(".jpg", eight_bit(frame**0.6), [cv2.IMWRITE_JPEG_QUALITY, 75])
     return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), np.float32) / 255
+
+
+def analyze_sets(
+    sets: dict[str, Cases], method: Method, model: Path | None
+) -> dict[str, np.ndarray]:
+    frames = [frame for cases in sets.values() for frame in cases.frames]
+    ends = np.cumsum([len(cases.frames) for cases in sets.values()])[:-1]
+    return dict(zip(sets, np.split(analyze(frames, BOX, method, model), ends), strict=True))
 
 
 def analyze(frames: list[Frame], box: np.ndarray, method: Method, model: Path | None) -> np.ndarray:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from engine.measure import refusal
-from engine.measure.curves import Points, Values
+from engine.measure.curves import Points, Values, ramp
 from engine.run import Frame
 
 STEP_PX = 3.0
@@ -38,19 +38,27 @@ NEARNESS = np.linspace(1.4, 0.6, LOOK_AHEAD_STEPS, dtype=np.float32) / LOOK_AHEA
 
 def trace(lumen: Frame, low: complex, high: complex, region: Points | None) -> Points:
     """An ordered path through the box from `low` to `high`, as far as the vessel goes."""
-    ridge = _ridge(lumen > LUMEN_LEVEL)
-    middle = (low + high) / 2
-    guide = ridge
+    ridge, radius = _ridge(lumen > LUMEN_LEVEL)
+    middle, diagonal, guide = (low + high) / 2, high - low, ridge
+    # A large box around a bend has only twigs in its middle, and they are not what is meant.
+    twig_px = 0.35 * max(abs(diagonal) - 60, 0)
     if region is not None:
         inside = np.zeros(lumen.shape, np.uint8)
         corners = np.round(np.stack([region.real, region.imag], 1) * 16).astype(np.int32)
         cv2.fillPoly(inside, [corners], 1, shift=4)
         if inside.any():
-            axis = _ridge(inside > 0)
+            axis, _ = _ridge(inside > 0)
             guide = ridge * (1 + 0.3 * inside) + 0.4 * axis
             spine = _indices(axis >= 0.9 * axis.max())
-            middle = spine[np.argmin(np.abs(spine - spine.mean()))]
-    start, heading = _seed(guide, ridge, middle, high - low)
+            middle, twig_px = spine[np.argmin(np.abs(spine - spine.mean()))], 0
+    on_ridge = ridge > 0.45
+    points = _indices(on_ridge)
+    distance = np.abs(points - middle)
+    near = distance < max(0.3 * abs(diagonal), 8)
+    if not near.any():
+        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+    distance += twig_px * ramp(radius[on_ridge], 3.5, 2)
+    start, heading = _seed(guide, points[near], distance[near], diagonal)
     present = cv2.dilate(lumen, np.ones((3, 3), np.uint8)) > LUMEN_LEVEL
     unvisited = np.ones(lumen.shape, bool)
     ahead = _walk(guide, present, unvisited, start, heading)
@@ -63,13 +71,13 @@ def _indices(mask: np.ndarray) -> Points:
     return columns + 1j * rows
 
 
-def _ridge(mask: np.ndarray) -> np.ndarray:
-    """About 1 along the middle of every vessel, a little less in thin ones, and 0 outside."""
+def _ridge(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A map that is about 1 along the middle of every vessel and 0 outside, and the radii."""
     depth = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
     depth = np.minimum(depth, 100)
     deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
     ridge = cv2.GaussianBlur(depth / np.maximum(deepest, 1), (0, 0), 1.0)
-    return np.sqrt(ridge) * (0.5 + 0.5 * ridge)
+    return np.sqrt(ridge) * (0.5 + 0.5 * ridge), deepest
 
 
 def _read(image: np.ndarray, points: Points) -> np.ndarray:
@@ -78,13 +86,9 @@ def _read(image: np.ndarray, points: Points) -> np.ndarray:
 
 
 def _seed(
-    guide: np.ndarray, ridge: np.ndarray, middle: complex, diagonal: complex
+    guide: np.ndarray, points: Points, distance: Values, diagonal: complex
 ) -> tuple[complex, complex]:
     """The point and direction of the best stretch of vessel near the middle."""
-    points = _indices(ridge > 0.45)
-    distance = np.abs(points - middle)
-    if not len(points) or distance.min() > max(0.3 * abs(diagonal), 8):
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
     near = distance < distance.min() + 6
     points, distance = points[near], distance[near]
     headings = np.exp(1j * np.pi * np.arange(16) / 16)

@@ -42,3 +42,9 @@ def test_the_network_is_called_once_for_an_ordinary_vessel(picture, tube, segmen
     crops = []
     measure(picture(tube(50)), BOX, lambda crop: crops.append(crop) or segment(crop))
     assert len(crops) == 1
+
+
+def test_a_twig_in_the_middle_of_a_large_box_is_passed_over(picture, tube, segment):
+    twig = tube(0, 3.5, np.pi / 2, through=96 + 76j, span=(0, 100))
+    found = measure(picture(tube(50, through=96 + 76j), twig), (30, 50, 162, 142), segment)
+    assert found.reference_px == pytest.approx(12, abs=0.5)

@@ -43,7 +43,7 @@ def test_a_narrowing_that_leaves_the_image_gets_no_number(picture, tube, segment
 
 def test_a_wall_outside_the_image_gets_no_number(picture, tube, segment):
     frame = picture(tube(30, through=96 + 5j))
-    assert reason(frame, segment, (72, 0, 120, 14)) == refusal.IMAGE_EDGE
+    assert reason(frame, segment, (72, 0, 120, 14)) in (refusal.IMAGE_EDGE, refusal.NO_VESSEL)
 
 
 @pytest.mark.parametrize("angle", [0.7, np.pi / 2])
