@@ -1,5 +1,6 @@
 """Running a recipe: each stage in turn, in its own folder, and then the bundle."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,9 @@ class Training:
         fit(network, task, stage.schedule, folder, self.recipe.seed, report)
 
     def trained(self, name: str) -> nn.Module:
+        """A finished stage's network; "base" is the base bundle's survey."""
+        if name == "base":
+            return networks.load(load_bundle(self.base), "survey")
         if name not in self.recipe.stages or not self.finished(name):
             raise RecipeError(f"The stage {name!r} is needed, and has not been trained.")
         spec = self.recipe.stages[name].network
@@ -75,17 +79,26 @@ class Training:
     def _claim(self, folder: Path, stage: Stage, dataset: Dataset) -> None:
         """Refuse to resume what other settings began. Only the budget may change."""
         settings = stage.model_dump_json(exclude={"schedule": {"steps", "minutes"}}, indent=1)
-        text = f"{dataset.name}, {len(dataset.train)} frames, seed {self.recipe.seed}\n{settings}\n"
-        path = folder / "settings.txt"
-        if (folder / STATE).exists() and path.read_text() != text:
-            raise RecipeError(f"{folder} was begun with other data or settings; use a new --out.")
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        # Stages share frames cached in the run's folder, so its data is fixed from the first start.
+        claims = {
+            self.folder / "data.txt": (_fingerprint(dataset), True),
+            folder / "settings.txt": (f"{self.recipe.seed}\n{settings}", (folder / STATE).exists()),
+        }
+        for path, (text, binding) in claims.items():
+            if binding and path.exists() and path.read_text() != text:
+                raise RecipeError(
+                    f"{path.parent} was begun with other {path.stem}; use a new --out."
+                )
+            path.write_text(text)
 
     def _start(self, stage: Stage) -> nn.Module:
         spec = stage.network
         pretrained = {"pretrained": True} if stage.start == "imagenet" else {}
-        network = networks.build(spec.architecture, **spec.arguments, **pretrained)
+        try:
+            network = networks.build(spec.architecture, **spec.arguments, **pretrained)
+        except (TypeError, RuntimeError, OSError) as error:
+            raise RecipeError(f"Cannot build the {spec.architecture} network: {error}") from error
         if stage.start in ("imagenet", "random"):
             return network
         if stage.start in self.recipe.stages:
@@ -103,3 +116,13 @@ class Training:
             raise RecipeError(f"Only {len(fitting)} of {len(own)} tensors in {stage.start} fit.")
         network.load_state_dict(fitting, strict=False)
         return network
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    """Changes with the training frames or their labels, wherever the folder is."""
+    digest = hashlib.sha256()
+    for sample in dataset.train:
+        digest.update(f"{sample.name} {sample.path.stat().st_size} {sample.segments}".encode())
+        for region in (*(sample.lesions or ()), *(sample.vessels or ())):
+            digest.update(b"".join(polygon.tobytes() for polygon in region))
+    return digest.hexdigest()

@@ -32,8 +32,8 @@ class Settings(Strict):
     simulated: int = Field(default=3000, ge=8, lt=1_000_000)
     shares: tuple[float, float, float] = (0.6, 0.28, 0.12)
     """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
-    teachers: list[str] = []
-    """Earlier stages whose mean prediction fills in the labels that a frame lacks."""
+    teachers: list[str] = Field(default_factory=list)
+    """Earlier stages, or "base", whose mean prediction fills in the labels that a frame lacks."""
     teacher_share: float = Field(default=0.3, ge=0, le=1)
     """How much of that prediction is also mixed into real lesion labels."""
 

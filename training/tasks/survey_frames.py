@@ -60,7 +60,7 @@ def survey_frames(
         taught = corpus.cached(path, lambda: _teach([context.trained(x) for x in teachers], real))
         _fill_in(real, on_device(taught), labelled, teacher_share)
         # A teacher that never saw a kind of label has nothing to say about it.
-        known = torch.where(labelled, 1, 0.7 * labelled.any(0))
+        known = torch.where(labelled, 1, 0.7 * (labelled.any(0) | ("base" in teachers)))
 
     items = corpus.simulations(_SIMULATED, simulated, samples)
     drawn = on_device(corpus.stack(folder / "simulated.npy", corpus.simulated_planes, items))

@@ -1,0 +1,125 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+from engine.bundle import load_bundle
+from engine.options import EngineOptions
+from engine.pipeline import Engine
+from engine.run import Run
+from engine.simulator import simulate_frame
+from training.augment.geometry import affine_grid, warp
+from training.cli import app
+from training.recipe import load_recipe
+from training.tasks.survey_frames import _teach
+
+RECIPES = Path(__file__).parents[2] / "config" / "recipes"
+
+
+def write_set(folder, seeds):
+    """Simulated frames as a COCO set, each lesion outlined and also standing in for a vessel."""
+    for split, chosen in (("train", seeds[:-1]), ("val", seeds[-1:])):
+        (folder / split / "images").mkdir(parents=True)
+        (folder / split / "annotations").mkdir()
+        images, annotations = [], []
+        for seed in chosen:
+            shown = simulate_frame(seed)
+            Image.fromarray(np.uint8(255 * shown.frame)).save(folder / split / f"images/{seed}.png")
+            images.append({"id": seed, "file_name": f"{seed}.png", "width": 512, "height": 512})
+            annotations += [
+                {
+                    "image_id": seed,
+                    "category_id": kind,
+                    "segmentation": [np.ravel(x.region).tolist()],
+                }
+                for x in shown.lesions
+                for kind in (1, 2)
+            ]
+        categories = [{"id": 1, "name": "stenosis"}, {"id": 2, "name": "vessel"}]
+        coco = {"images": images, "annotations": annotations, "categories": categories}
+        (folder / split / f"annotations/{split}.json").write_text(json.dumps(coco))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    seeds = [seed for seed in range(12) if simulate_frame(seed).lesions][:3]
+    return write_set(tmp_path_factory.mktemp("set"), seeds)
+
+
+def train(name, data, out, *more):
+    lines = []
+    for stage, spec in load_recipe(RECIPES / name, []).stages.items():
+        lines += [f"stages.{stage}.schedule = {{steps = 2, batch = 2, validations = 1}}"]
+        lines += [f"stages.{stage}.settings.simulated = 8"]
+        if spec.task == "survey":
+            lines += [f"stages.{stage}.settings.window_px = 64"]
+        if spec.task == "survey" and spec.start != "base":
+            small = "{encoder = 'test_resnet', widths = [16, 8, 8, 8]}"
+            lines += [f"stages.{stage}.network.arguments = {small}"]
+        if spec.start == "imagenet":
+            lines += [f"stages.{stage}.start = 'random'"]
+    overrides = [word for line in (*lines, *more) for word in ("--set", line)]
+    arguments = ["train", RECIPES / name, "--data", data, "--out", out, "--device", "cpu"]
+    return CliRunner().invoke(app, [*map(str, arguments), *overrides], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", ["default", "default-cpu", "fine-tune"])
+def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(name, labelled, tmp_path):
+    result = train(f"{name}.toml", labelled, tmp_path)
+    assert result.exit_code == 0, result.output
+    bundle = load_bundle(tmp_path / "bundle")
+    assert bundle.manifest.networks["survey"].training["steps"] == 2
+    assert bundle.manifest.sha256 != load_bundle().manifest.sha256
+    engine = Engine(EngineOptions(bundle.folder, "cpu"))
+    assert engine.analyse(Run([simulate_frame(1).frame])).model.startswith(f"{name} ")
+
+
+def test_a_run_is_not_resumed_with_other_data_or_settings(labelled, tmp_path):
+    out = tmp_path / "run"
+    assert train("default-cpu.toml", labelled, out).exit_code == 0
+    assert train("default-cpu.toml", labelled, out).exit_code == 0
+    assert "other settings" in train("default-cpu.toml", labelled, out, "seed = 5").output
+    others = write_set(tmp_path / "others", [20, 21, 22])
+    assert "other data" in train("default-cpu.toml", others, out).output
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("stages.survey.schedule.stepz = 3", "stepz"),
+        ("stages.survey.settings.windows = 3", "windows"),
+        ("stages.survey.start = 'absent.safetensors'", "absent.safetensors"),
+        ("stages.survey.settings.teachers = ['nobody']", "nobody"),
+        ("stages.survey.network.arguments.encoder = 'nonesuch'", "nonesuch"),
+        ("stages.survey.network.arguments.depth = 3", "depth"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(labelled, tmp_path, line, named):
+    result = train("default-cpu.toml", labelled, tmp_path, line)
+    assert result.exit_code == 1
+    assert named in result.output
+
+
+def test_a_teachers_views_are_turned_back_to_where_they_came_from():
+    class Echo(torch.nn.Module):
+        def forward(self, frames):
+            masks = 20 * torch.nn.functional.avg_pool2d(frames, 2).expand(-1, 2, -1, -1) - 40
+            return masks, torch.zeros(len(frames), 26, 64, 64), None
+
+    planes = torch.zeros(1, 1, 512, 512, dtype=torch.uint8)
+    planes[..., 100:140, 340:400] = 255
+    taught = _teach([Echo()], planes)[0, 0]
+    assert taught[104:136, 344:396].min() == 255
+    taught[96:144, 336:404] = 0
+    assert taught.max() == 0
+
+
+def test_the_plain_window_is_the_frame_itself():
+    frames, zero = torch.rand(1, 1, 16, 16), torch.zeros(1, 2)
+    grid = affine_grid(zero, zero + 1, zero[:, 0], torch.tensor([True]), 16)
+    torch.testing.assert_close(warp(frames, grid), frames.flip(3))
