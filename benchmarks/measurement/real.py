@@ -72,12 +72,13 @@ def arcade(data: Path, model: Path | None = None, sheet: Path | None = None) -> 
     reasons = Counter(x for x in results["detected"] if isinstance(x, str))
     print_table(["why a detected lesion got no number", "lesions"], reasons.most_common())
 
+    some = labelled[::2]
     changed = {
-        name: ds_of([meter(*change(*lesion)) for lesion in labelled])
+        name: ds_of([meter(*change(*lesion)) for lesion in some])
         for name, change in CHANGES.items()
     }
-    changed["by its box alone"] = ds_of([meter(*lesion, guided=False) for lesion in labelled])
-    print_steadiness(ds_of(results["labelled"]), changed)
+    changed["by its box alone"] = ds_of([meter(*lesion, guided=False) for lesion in some])
+    print_steadiness(ds_of(results["labelled"][::2]), changed)
     print(f"Median CPU time of a lesion besides the network: {own_ms:.1f} ms")
     if sheet:
         picks = np.linspace(0, len(detected) - 1, 40).astype(int)

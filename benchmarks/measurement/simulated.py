@@ -95,7 +95,7 @@ def eight_bit(frame: Frame) -> np.ndarray:
 
 def mistreat(frame: Frame) -> Frame:
     _, jpeg = cv2.imencode(".jpg", eight_bit(frame**0.6), [cv2.IMWRITE_JPEG_QUALITY, 75])
-    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), np.float32) / 255
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), np.float32) / np.float32(255)
 
 
 def analyze_sets(
@@ -116,7 +116,8 @@ def analyze(frames: list[Frame], box: np.ndarray, method: Method, model: Path | 
         command = [Path(sys.executable).with_name("angionode"), "analyze", images, "--out", out]
         options = ["--box", ",".join(map(str, box.ravel())), "--method", method]
         bundle = ["--model", str(model)] if model else []
-        subprocess.run([*command, *options, *bundle], check=True, stdout=subprocess.DEVNULL)
+        words = [str(word) for word in (*command, *options, *bundle)]
+        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
         results = [json.loads((out / f"{n}/result.json").read_text()) for n in range(len(frames))]
     return np.array([[x["lesions"][0][field] for field in FIELDS] for x in results], float)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from engine.measure.curves import Flags, Values, ramp, run_around, smooth
@@ -9,6 +10,9 @@ from engine.measure.profile import Fit
 from engine.measure.reference import reference_line
 from engine.measure.sections import PER_CALIBRE, Sections
 
+POOR_MISFIT = (1.8, 2.8)
+POOR_STEEPNESS = (0.6, 1.2)
+"""Over these ranges a section's fit gives way to the mask."""
 SMOOTHING = 0.33
 SMOOTHING_RANGE = (1.8, 6.0)
 """In sections."""
@@ -37,7 +41,9 @@ class Narrowing:
 
 def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Flags) -> Narrowing:
     """`relevant` weighs the sections that may serve for the reference."""
-    clear = sections.clear
+    # The edge of the diaphragm or of a bone is no sloping plane, and pinches a healthy vessel.
+    spoilt = np.maximum(ramp(fit.misfit, *POOR_MISFIT), ramp(fit.steepness, *POOR_STEEPNESS))
+    clear = sections.clear * (1 - cv2.dilate(spoilt[None], np.ones((1, 5), np.uint8))[0])
     weights = (0.6 + 0.4 * clear) / np.maximum(fit.misfit * clear, 1) ** 2
     offset = smooth(_bridged(fit.offset_px, sections.offset_px, clear), 0.2 * PER_CALIBRE, weights)
     fitted = _bridged(fit.diameter_px, sections.width_px, clear)
@@ -59,7 +65,7 @@ def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Fl
     depth = max(rough.loss[rough.throat], 0.02) * reference[rough.throat]
     sigma = SMOOTHING * length * (fit.error_px[rough.throat] / depth) ** (2 / 9)
     # A dip that barely stands out of the noise is smoothed more, however short it is.
-    least = SMOOTHING_RANGE[0] + 3 * ramp(depth / fit.error_px[rough.throat], 6, 2)
+    least = SMOOTHING_RANGE[0] + 3 * float(ramp(depth / fit.error_px[rough.throat], 6, 2))
     diameter = smooth(fitted, min(max(sigma, least), SMOOTHING_RANGE[1]), weights, degree=2)
     # The image is blurred along the vessel too; this undoes that to first order.
     diameter = np.maximum(2 * diameter - smooth(diameter, fit.blur_along), 0)
@@ -74,7 +80,7 @@ def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Fl
 
 
 def _bridged(fitted: Values, masked: Values, clear: Values) -> Values:
-    """Where another vessel spoils the fit, the mask's value, corrected as it is nearby."""
+    """Where the fit is spoilt, the mask's value, corrected as it is nearby."""
     correction = smooth(fitted - masked, 0.7 * PER_CALIBRE, clear + 1e-3)
     return clear * fitted + (1 - clear) * (masked + correction)
 

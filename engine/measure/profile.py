@@ -52,6 +52,8 @@ class Fit:
     """The standard error of each diameter."""
     misfit: Values
     """Each section's residual over the usual one."""
+    steepness: Values
+    """How much the background changes within a calibre, over the healthy vessel's contrast."""
     blur_along: float
     """How far the diameters are blurred along the vessel, in sections."""
     contrast_to_noise: float
@@ -152,11 +154,13 @@ def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
 
     diameter = 2 * model.radius * calibre
     contrast = quantile(terms[2].max(axis=1), 0.5, healthy)
+    level, slope = model.background.T
     return Fit(
         offset_px=model.offset * calibre,
         diameter_px=diameter,
         error_px=diameter * np.sqrt(covariance[:, 1, 1]),
         misfit=np.sqrt(variance / noise),
+        steepness=np.hypot(np.gradient(smooth(level, 1.5)) * PER_CALIBRE, slope) / contrast,
         blur_along=float(np.hypot(model.blur * PER_CALIBRE, ALONG_BLUR)),
         contrast_to_noise=contrast / np.sqrt(noise),
     )

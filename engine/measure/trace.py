@@ -82,7 +82,7 @@ def _ridge(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _read(image: np.ndarray, points: Points) -> np.ndarray:
     where = points.astype(np.complex64, copy=False).view(np.float32).reshape(*points.shape, 2)
-    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _seed(

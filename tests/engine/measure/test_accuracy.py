@@ -112,3 +112,11 @@ def test_a_branch_is_not_held_to_its_parents_diameter(picture, tube, segment):
     parent = np.interp(branch.path.real, [80, 88], [9, 0])
     frame = picture(replace(branch, radius_px=np.maximum(branch.radius_px, parent)))
     assert measure(frame, (92, 84, 132, 108), segment).reference_px < 14
+
+
+@pytest.mark.parametrize("slant", [0.2, 0.6, 1.2])
+def test_the_diaphragms_edge_does_not_pinch_a_healthy_vessel(picture, tube, segment, slant):
+    y, x = np.mgrid[-96:96, -96:96]
+    frame = picture(tube()) * np.exp(-0.35 * (1 + np.tanh((x + slant * y) / 2))).astype(np.float32)
+    sharpened = np.clip(1.7 * frame - 0.7 * cv2.GaussianBlur(frame, (0, 0), 3), 0, 1)
+    assert measure(sharpened, BOX, segment).ds_percent < 15
