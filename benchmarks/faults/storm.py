@@ -86,7 +86,8 @@ class Storm:
             time.sleep(self.rng.uniform(0, 1.5) ** 2)
             if self.rng.random() < 0.2:
                 for worker in self.node.process.children():
-                    worker.kill()
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
                     self.seen["kills of a worker alone"] += 1
                 time.sleep(self.rng.uniform(0, 0.2))
             self.node.kill(workers_too=self.rng.random() < 0.5)

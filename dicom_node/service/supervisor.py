@@ -20,6 +20,7 @@ from storage.spool import remove
 from storage.store import Store
 
 START_TIMEOUT_S = 300
+START_TRIES = 3
 PAUSE_S = 5
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -67,14 +68,8 @@ class Supervisor:
         config = self._config()
         if self._worker and self._worker.is_alive and self._analysis == config.analysis:
             return self._worker
-        self._drop_worker()
-        self._worker, self._analysis = WorkerProcess(), config.analysis
-        settings = config.analysis.model_dump(mode="json", exclude_none=True)
-        limits = config.workers.model_copy(update={"timeout_s": START_TIMEOUT_S})
-        try:
-            reply = self._worker.ask(settings, limits)
-        except WorkerError as error:
-            reply = {"error": f"loading the model {error}"}
+        self._analysis = config.analysis
+        reply = self._start_worker(config)
         self.problem = reply.get("error")
         self.engine = None if self.problem else reply
         self.has_tried.set()
@@ -86,6 +81,21 @@ class Supervisor:
                 log.error("worker cannot start", reason=self.problem)
                 self.loop.stopping.wait(PAUSE_S)
         return self._worker
+
+    def _start_worker(self, config: Config) -> dict[str, Any]:
+        """Tries again, as a death while loading need not be the model's fault."""
+        settings = config.analysis.model_dump(mode="json", exclude_none=True)
+        limits = config.workers.model_copy(update={"timeout_s": START_TIMEOUT_S})
+        for _ in range(START_TRIES):
+            self._drop_worker()
+            self._worker = worker = WorkerProcess()
+            try:
+                return worker.ask(settings, limits)
+            except WorkerError as error:
+                problem = f"loading the model {error}"
+            if self.loop.stopping.is_set():
+                break
+        return {"error": problem}
 
     def _work(self, worker: WorkerProcess, job: Row) -> None:
         limits, started = self._config().workers, time.perf_counter()

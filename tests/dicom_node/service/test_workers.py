@@ -8,26 +8,32 @@ from PIL import Image
 
 from dicom_node.config import ConfigError
 from storage import history, jobs
-from tests.support.node import CALLER, files_in, running_node, settled
+from tests.support.node import CALLER, files_in, running_node, settled, write_config
 from tests.support.pacs import send, tiny_run, wait_until
+
+LIMITS = {"max_memory_mb": 500, "max_attempts": 1}
 
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    limits = {"timeout_s": 5, "max_memory_mb": 500, "max_attempts": 1}
-    with running_node(tmp_path_factory.mktemp("node"), peers=[CALLER], workers=limits) as running:
+    with running_node(tmp_path_factory.mktemp("node"), peers=[CALLER], workers=LIMITS) as running:
         yield running
 
 
 def outcomes(node, tmp_path, *cues):
     for cue in cues:
         assert send(node.receiver.port, tiny_run(tmp_path / "run.dcm", cue)) == 0
-    return settled(node.store)[-len(cues) :]
+    return settled(node.store, 300)[-len(cues) :]
 
 
 def test_runs_that_break_their_worker_are_held_and_the_rest_flow_on(node, tmp_path):
-    *held, sound = outcomes(node, tmp_path, "crash", "hang", "hog", "raise", None)
-    causes = ["crashed its worker (Killed)", "longer than 5 s", "more than 500 MB", "KeyError"]
+    held = []
+    for limits, cues in (({"timeout_s": 0.5}, ["hang"]), ({}, ["crash", "hog", "raise", None])):
+        write_config(node.config_path.parent, peers=[CALLER], workers=LIMITS | limits)
+        node.reload("test")
+        held += outcomes(node, tmp_path, *cues)
+    sound = held.pop()
+    causes = ["longer than 0.5 s", "crashed its worker (Killed)", "more than 500 MB", "KeyError"]
     for job, cause in zip(held, causes, strict=True):
         assert job.state == "held"
         assert cause in job.reason
@@ -75,6 +81,13 @@ def test_uploads_and_chosen_frames_go_through_the_workers_and_to_no_peer(node, t
     detail = history.job_detail(node.store, measured)
     assert (detail.job.key_frame, detail.deliveries) == (1, [])
     assert (detail.lesions[0].ds_percent, detail.lesions[0].mld_mm) == (65, pytest.approx(1.26))
+
+
+def test_a_worker_killed_while_loading_is_started_again(tmp_path):
+    others = set(psutil.Process().children())
+    with running_node(tmp_path) as node:
+        wait_until(lambda: set(psutil.Process().children()) - others).pop().kill()
+        assert node.wait_for_workers(120)
 
 
 def test_a_missing_bundle_is_an_error(tmp_path):
