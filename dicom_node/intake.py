@@ -106,7 +106,7 @@ def _content(header: Dataset) -> Iterator[str]:
             continue
         try:
             element = header[tag]
-        except (ValueError, OverflowError, BytesLengthException):
+        except (ValueError, OverflowError, NotImplementedError, BytesLengthException):
             continue
         if element.keyword in STAMPS or element.is_empty:
             continue
