@@ -32,7 +32,10 @@ class CudaNetwork:
                 source.copy_(torch.from_numpy(batch))
                 graph.replay()
                 return [output.cpu().numpy() for output in outputs]
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            # Only torch's own allocator raises OutOfMemoryError; CUDA's start-up does not.
+            if "out of memory" not in str(error):
+                raise
             log.warning("The GPU is out of memory; this pass runs on the CPU")
             self._captured.cache_clear()
             return self._on_cpu()(batch)
