@@ -54,7 +54,8 @@ def main(arcade: Path, model: Path | None = None, frames: int = 60) -> None:
     median, high, most = np.percentile(differences, [50, 95, 100])
     print(f"Same status and number of lesions as on the CPU: {same} of {len(runs)} frames")
     print(
-        f"DS difference, {len(differences)} lesions: median {median:.2f}, 95% {high:.2f}, most {most:.2f}"
+        f"DS difference over {len(differences)} lesions: "
+        f"median {median:.2f}, 95th percentile {high:.2f}, most {most:.2f}"
     )
 
 

@@ -15,7 +15,7 @@ def darkness(frame: Frame, labelled: NDArray[np.bool_]) -> NDArray[np.float32]:
     rows, columns = frame.shape
     smooth = np.log(cv2.GaussianBlur(frame, (0, 0), 1.3) + np.float32(0.05))
     half = cv2.GaussianBlur(resize(smooth, columns // 2, rows // 2), (0, 0), 1)
-    closed = np.asarray(cv2.morphologyEx(half, cv2.MORPH_CLOSE, _WIDEST_VESSEL))
+    closed = np.asarray(cv2.morphologyEx(half, cv2.MORPH_CLOSE, _WIDEST_VESSEL), np.float32)
     depth = resize(closed, columns, rows) - smooth
     depth -= np.median(depth[::4, ::4])
     return depth / np.float32(max(np.median(depth[labelled]), 1e-3))

@@ -74,7 +74,7 @@ def real_planes(sample: Sample) -> Planes:
     """The frame fitted into the square, with its lesions, its vessels and their segments."""
     rows, columns = sample.shape
     width, height = (max(1, round(x * SIDE_PX / max(sample.shape))) for x in (columns, rows))
-    maps = sample.read(), sample.lesion_masks().any(0).astype(np.float32), sample.vessel_mask()
+    maps = sample.read(), np.asarray(sample.lesion_masks().any(0), np.float32), sample.vessel_mask()
     planes = np.zeros((4, SIDE_PX, SIDE_PX), np.uint8)
     planes[GREY] = 255 * maps[GREY].mean()
     planes[:SEGMENT, :height, :width] = _bytes(*(resize(x, width, height) for x in maps))
@@ -139,5 +139,5 @@ def simulations(
     for seed in range(count):
         content = contents[seed % len(contents)]
         real = rng.random() < (0.6 if content else 0.3) and content != "other" and len(samples) > 0
-        items.append((seed, content, samples[rng.integers(len(samples))] if real else None))
+        items.append((seed, content, samples[int(rng.integers(len(samples)))] if real else None))
     return items

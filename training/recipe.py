@@ -15,7 +15,7 @@ class RecipeError(Exception):
 
 class Optimiser(Strict):
     kind: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     momentum: float = Field(default=0.9, ge=0, lt=1)
     """AdamW's first beta, or SGD's Nesterov momentum."""
@@ -55,9 +55,9 @@ class Stage(Strict):
     """Its place in the bundle. A stage without one only serves later stages."""
     network: NetworkSpec
     start: str = "imagenet"
-    """ "imagenet", "random", "base" (the base bundle), an earlier stage, or a safetensors file."""
+    """`imagenet`, `random`, `base` (the base bundle), an earlier stage, or a safetensors file."""
     schedule: Schedule
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
     """Checked by the task."""
 
 

@@ -42,7 +42,7 @@ def fit(
 ) -> None:
     """Train, or carry on from the folder's state, and leave the weights to keep in the folder."""
     device = next(network.parameters()).device
-    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last).train()
     average = copy.deepcopy(network).eval().requires_grad_(False)
     both = nn.ModuleDict({"network": network, "average": average})
     optimisers = [make_optimiser(network, x, schedule.encoder_rate) for x in schedule.optimisers]

@@ -45,7 +45,7 @@ class SurveyTask:
         if context.stage.network.input_px != SIDE_PX:
             raise RecipeError(f"A survey network's input_px must be {SIDE_PX}.")
         self._val = [
-            (letterbox(x.read(), SIDE_PX), x.lesion_masks().any(0))
+            (letterbox(x.read(), SIDE_PX), np.asarray(x.lesion_masks().any(0)))
             for x in context.dataset.val
             if x.has_lesions
         ]
