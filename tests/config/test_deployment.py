@@ -13,6 +13,7 @@ import yaml
 
 from dicom_node.config import load_config
 from tests.support.console import Client
+from tests.support.node import running_node, settled
 from tests.support.pacs import HOST, tiny_run, wait_until
 from tests.support.programs import free_port, program, run
 from tests.support.scripted import ROOT
@@ -99,6 +100,35 @@ def test_the_entry_command_and_orthanc_make_a_round_trip(tmp_path):
             assert api.get("/api/status").json()["totals"]["received"] == 1
         assert len(orthanc.get("/jobs").json()) == 1
     assert node.returncode == 0
+
+
+def test_orthanc_waits_for_a_node_that_is_down_and_passes_over_what_it_refuses(tmp_path):
+    node_port, http_port, dicom_port = (free_port() for _ in range(3))
+    configuration = orthanc_configuration(tmp_path, http_port, dicom_port, node_port)
+    script = tmp_path / "route.lua"
+    script.write_text((COMPOSE / "route.lua").read_text().replace(".. PAUSE_S", ".. 0.1"))
+    settings = json.loads(configuration.read_text())
+    configuration.write_text(json.dumps(settings | {"LuaScripts": [str(script)]}))
+
+    def failed_jobs():
+        with suppress(OSError):
+            return [job for job in orthanc.get("/jobs?expand").json() if job["State"] == "Failure"]
+
+    with (
+        started([program("Orthanc"), configuration], PACS_PASSWORD=PASSWORD),
+        Client(f"http://{HOST}:{http_port}") as orthanc,
+    ):
+        orthanc.auth = ("admin", PASSWORD)
+        wait_until(lambda: failed_jobs() == [])
+        for patient_id in ("first", "damaged", "last"):
+            file = tiny_run(tmp_path / "run.dcm", PatientID=patient_id)
+            file.Rows *= 2 if patient_id == "damaged" else 1
+            file.save_as(tmp_path / "run.dcm")
+            assert orthanc.post("/instances", data=(tmp_path / "run.dcm").read_bytes()).ok
+        wait_until(lambda: len(failed_jobs()) > 6)
+        with running_node(tmp_path, listen={"port": node_port}) as node:
+            wait_until(lambda: len(settled(node.store)) == 2)
+            assert [job.patient_id for job in settled(node.store)] == ["first", "last"]
 
 
 def test_the_compose_file_and_the_configurations_agree():
