@@ -20,6 +20,7 @@ IDENTIFIERS = (
 )
 # A spreadsheet may split at semicolons or tabs instead, so a cell can also start after those.
 _FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@])')
+_STEERS_A_TERMINAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def lesions_csv(store: Store, cohort: Cohort, identified: bool = False) -> Iterator[str]:
@@ -41,4 +42,4 @@ def csv_line(values: Iterable[object]) -> str:
     csv.writer(line).writerow(
         _FORMULA.sub("'", value) if isinstance(value, str) else value for value in values
     )
-    return line.getvalue()
+    return _STEERS_A_TERMINAL.sub("\ufffd", line.getvalue())

@@ -78,5 +78,9 @@ def test_no_text_starts_a_formula_whatever_the_spreadsheet_splits_at(texts):
     assert [cell.replace("'", "") for cell in row[1:]] == texts
 
 
+def test_no_text_steers_the_terminal_that_shows_it():
+    assert csv_line(["Zoë\x1b[2J\x9b\x07"]) == "Zoë\ufffd[2J\ufffd\ufffd\r\n"
+
+
 def test_numbers_stay_numbers_and_the_unknown_is_empty():
     assert csv_line([-1.5, None, 0]) == "-1.5,,0\r\n"
