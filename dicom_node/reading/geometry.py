@@ -13,6 +13,8 @@ from engine.run import Calibration, CalibrationMethod
 
 PLAUSIBLE_SPACING_MM = (0.01, 2.0)
 MAX_MAGNIFICATION = 4.0
+MAX_PIXEL_ASPECT = 4.0
+PLAUSIBLE_FRAME_MS = (1.0, 60_000.0)
 STATED_METHODS: dict[str, CalibrationMethod] = {"FIDUCIAL": "fiducial", "GEOMETRY": "geometry"}
 
 Spacing = tuple[float, float]
@@ -64,8 +66,12 @@ def _ratio(to_detector: float | None, to_patient: float | None) -> float | None:
 def _spacing(dataset: Dataset, keyword: str) -> Spacing | None:
     values = numbers(dataset, keyword)
     low, high = PLAUSIBLE_SPACING_MM
-    plausible = len(values) == 2 and all(low <= value <= high for value in values)
+    plausible = _are_pixel_sides(values) and all(low <= value <= high for value in values)
     return (values[0], values[1]) if plausible else None
+
+
+def _are_pixel_sides(sides: tuple[float, ...]) -> bool:
+    return len(sides) == 2 and 0 < max(sides) <= MAX_PIXEL_ASPECT * min(sides)
 
 
 def _detector_spacing(header: Dataset, frame_index: int = 0) -> Spacing | None:
@@ -83,20 +89,17 @@ def pixel_aspect(header: Dataset) -> float:
         _spacing(header, "NominalScannedPixelSpacing"),
         numbers(header, "PixelAspectRatio"),
     ):
-        if sides and len(sides) == 2 and min(sides) > 0 and max(sides) <= 4 * min(sides):
+        if sides and _are_pixel_sides(sides):
             return sides[0] / sides[1]
     return 1.0
 
 
 def frame_ms(header: Dataset) -> float | None:
-    stated = number(header, "FrameTime")
-    if stated and stated > 0:
-        return stated
     steps = numbers(header, "FrameTimeVector")[1:] or _acquisition_steps_ms(header)
-    if steps and statistics.median(steps) > 0:
-        return statistics.median(steps)
     rate = number(header, "CineRate") or number(header, "RecommendedDisplayFrameRate")
-    return 1000 / rate if rate and rate > 0 else None
+    stated = number(header, "FrameTime"), statistics.median(steps or [0]), rate and 1000 / rate
+    low, high = PLAUSIBLE_FRAME_MS
+    return next((ms for ms in stated if ms and low <= ms <= high), None)
 
 
 def _acquisition_steps_ms(header: Dataset) -> tuple[float, ...]:

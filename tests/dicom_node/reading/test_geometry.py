@@ -66,6 +66,7 @@ def test_the_first_calibration_rule_that_applies_is_used(attributes, expected):
         DETECTOR | DISTANCES | {"DistanceSourceToDetector": None},
         DISTANCES | {"ImagerPixelSpacing": [0, 0]},
         DISTANCES | {"ImagerPixelSpacing": 0.3},
+        DISTANCES | {"ImagerPixelSpacing": [0.05, 0.4]},
         enhanced({"FramePixelDataPropertiesSequence": DETECTOR}),
     ],
 )
@@ -97,6 +98,7 @@ def acquired(time):
         {"FrameTime": 40, "CineRate": 10},
         {"FrameTimeVector": [0, 40, 40, 200]},
         {"FrameTime": 0, "CineRate": 25},
+        {"FrameTime": 0.04, "CineRate": 25},
         enhanced({}, acquired("20200101115959.98"), acquired("20200101120000.02")),
     ],
 )
