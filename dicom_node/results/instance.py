@@ -31,8 +31,14 @@ COPIED_IF_PRESENT = (
     *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
     *("StudyDescription", "IssuerOfAccessionNumberSequence", "ProcedureCodeSequence"),
     *("PhysiciansOfRecord", "NameOfPhysiciansReadingStudy", "AdmissionID"),
+    *("EthnicGroup", "Occupation", "AdditionalPatientHistory", "AdmittingDiagnosesDescription"),
+    *("MedicalAlerts", "Allergies", "SmokingStatus", "PregnancyStatus", "PatientState"),
+    *("ConsultingPhysicianName", "IssuerOfAdmissionIDSequence"),
 )
-DATE_AND_TIME = {"DA": r"\d{8}", "TM": r"\d\d(\d\d(\d\d(\.\d{1,6})?)?)?"}
+DATE_AND_TIME = {
+    "DA": r"(\d{4})[-./]?(0[1-9]|1[0-2])[-./]?(0[1-9]|[12]\d|3[01])",
+    "TM": r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-5]\d|60)(\.\d{1,6})?)?)?",
+}
 
 # A study sorted by series number shows the pictures of all runs first, then the reports, and so on.
 SERIES: dict[Kind, tuple[int, str]] = {
@@ -114,8 +120,10 @@ def stamp(instance: Dataset, subject: Subject, kind: Kind) -> None:
     """Puts an object in a new series of the run's study."""
     header = subject.header
     for keyword in (*ALWAYS_COPIED, *COPIED_IF_PRESENT):
-        if keyword in header:
-            instance.add(_copied(header, keyword))
+        element = _copied(header, keyword) if keyword in header else None
+        # Some optional attributes, such as the character set, may be absent but not empty.
+        if element is not None and not element.is_empty:
+            instance.add(element)
         elif keyword in ALWAYS_COPIED:
             setattr(instance, keyword, None)
     rank, name = SERIES[kind]
@@ -149,6 +157,6 @@ def _copied(header: Dataset, keyword: str) -> DataElement:
         return DataElement(keyword, vr, stored.value, already_converted=vr != "PN")
     if vr in DATE_AND_TIME:
         # Files from before 1993 write 1992.10.13 and 08:30:00, which are no longer allowed.
-        value = re.sub("[-./ ]" if vr == "DA" else "[: ]", "", str(header[keyword].value or ""))
-        return DataElement(keyword, vr, value if re.fullmatch(DATE_AND_TIME[vr], value) else "")
+        parts = re.fullmatch(DATE_AND_TIME[vr], str(header[keyword].value or "").strip())
+        return DataElement(keyword, vr, "".join(parts.groups("")) if parts else "")
     return header[keyword]

@@ -83,6 +83,7 @@ def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
     stamp(seg, subject, "seg")
     _point_at_sources(seg, subject, key_image)
     seg.PatientOrientation = None
+    seg.LossyImageCompression = key_image.get("LossyImageCompression", "00")
     # OHIF fails without these two, which the standard allows only with a frame of reference.
     shared = seg.SharedFunctionalGroupsSequence[0]
     shared.PixelMeasuresSequence = [item(SliceThickness=1)]

@@ -195,14 +195,30 @@ def test_patient_and_study_come_back_byte_for_byte(tmp_path, character_set, name
     keywords = "PatientName", "StudyDescription", "PatientID", "IssuerOfPatientID", "StudyTime"
     assert made["run"].get_item("PatientName").value.rstrip() == name
     for kind in ("key_image", "seg", "sr", "picture", "presentation"):
-        assert made[kind].SpecificCharacterSet == character_set
+        assert made[kind].get("SpecificCharacterSet") == (character_set or None)
         for keyword in (*keywords, "PatientBirthDate", "StudyInstanceUID"):
             assert made[kind].get_item(keyword).value == made["run"].get_item(keyword).value
 
 
-def test_old_dates_and_times_keep_their_meaning(tmp_path):
-    report = results(tmp_path, StudyDate="1992.10.13", StudyTime="08:30:00.5")["sr"]
-    assert (report.StudyDate, report.StudyTime) == ("19921013", "083000.5")
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        (("1992.10.13", "08:30:00.5"), ("19921013", "083000.5")),
+        (("1992-10-13", "0830"), ("19921013", "0830")),
+        (("01.02.1201", "8:3:15"), ("", "")),
+        (("00000000", "250000"), ("", "")),
+    ],
+)
+def test_old_dates_and_times_keep_their_meaning_or_are_left_empty(tmp_path, stated, expected):
+    report = results(tmp_path, StudyDate=stated[0], StudyTime=stated[1])["sr"]
+    assert (report.StudyDate, report.StudyTime) == expected
+
+
+def test_the_patients_history_and_a_lossy_past_carry_over(tmp_path):
+    attributes = {"Allergies": "Iodine", "PregnancyStatus": 4, "LossyImageCompression": "01"}
+    made = results(tmp_path, **attributes)
+    for kind in ("key_image", "seg", "picture"):
+        assert {keyword: made[kind].get(keyword) for keyword in attributes} == attributes
 
 
 def test_series_are_apart_named_for_their_run_and_sorted_by_kind(tmp_path):
