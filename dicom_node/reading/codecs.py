@@ -70,6 +70,8 @@ def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.nda
             pixels = imagecodecs.jpegls_decode(data)
         else:
             pixels = imagecodecs.jpeg2k_decode(data, planar=False)
+        if pixels.itemsize > sample_bytes and pixels.max() > 255:
+            raise UnreadableError("the header and the pixel data disagree: a frame has more bits")
         return (
             pixels.transpose(1, 2, 0)
             if pixels.shape == (3, rows, columns)

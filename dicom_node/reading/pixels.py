@@ -77,7 +77,9 @@ class CompressedPixels:
     def stored(self, index: int) -> np.ndarray:
         layout = self.layout
         data = self.encoded(index)
-        return layout.grey(codecs.decode(data, self.codec, layout.shape, layout.sample_bytes))
+        pixels = codecs.decode(data, self.codec, layout.shape, layout.sample_bytes)
+        # Headers often say RGB of a JPEG in YCbCr. In either, grey is the first component.
+        return pixels[..., 0] if self.codec == "jpeg" else layout.grey(pixels)
 
     def encoded(self, index: int) -> bytes:
         start, end = self.bounds[index : index + 2]

@@ -116,6 +116,12 @@ def test_grey_stored_as_colour(tmp_path, command, tolerance):
     assert np.abs(frames_of(converted(plain, command)) - FRAMES.astype(int)).mean() <= tolerance
 
 
+def test_a_jpeg_in_ycbcr_whose_header_says_rgb(tmp_path):
+    plain = restated(tmp_path / "plain", np.stack([FRAMES] * 3, axis=-1), "RGB")
+    path = edited(converted(plain, "dcmcjpeg +eb"), PhotometricInterpretation="RGB")
+    assert np.abs(frames_of(path) - FRAMES.astype(int)).mean() <= 2
+
+
 def test_colour_planes_halved_chroma_and_palettes(tmp_path):
     frames = textured()
     ybr = np.stack([frames, *[np.full_like(frames, 128)] * 2], axis=-1)

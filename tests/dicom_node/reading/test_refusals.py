@@ -11,7 +11,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from dicom_node.reading.source import open_source
 from dicom_node.reading.support import UnreadableError
 from tests.support.programs import run
-from tests.support.xa import edited, frames_of, textured, xa_file
+from tests.support.xa import edited, frames_of, restated, textured, xa_file
 
 FORMS = ["dcmconv", "dcmconv +ti", "dcmconv +td", "dcmcrle", "dcmcjpeg", "dcmcjpls"]
 
@@ -78,6 +78,13 @@ def test_half_a_compressed_frame_is_not_filled_in(tmp_path, encoded, form):
     path = with_last_frame(tmp_path, encoded[form], lambda frame: frame[: len(frame) // 2])
     with pytest.raises(UnreadableError, match=r"cut short|damaged"):
         frames_of(path)
+
+
+def test_deep_frames_in_a_header_of_8_bits_do_not_wrap_around(tmp_path):
+    plain = restated(tmp_path / "plain", textured().astype(np.uint16) << 4, bits=12)
+    run("dcmcjpeg", plain, tmp_path / "run")
+    with pytest.raises(UnreadableError, match="disagree"):
+        frames_of(edited(tmp_path / "run", BitsAllocated=8, BitsStored=8, HighBit=7))
 
 
 def test_video_is_refused_by_name(tmp_path, encoded):
