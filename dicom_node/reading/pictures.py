@@ -6,14 +6,17 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.ExifTags import Base
 
 from dicom_node.reading.grey import used_range
 from dicom_node.reading.support import MAX_SIDE_PX, UnreadableError, check_size
 from engine.run import Frame
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+REDUCED_RESOLUTION = 1
 
 # check_size refuses far smaller images than those that Pillow warns about.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -29,31 +32,38 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                 f"the image is too large: the limit is {MAX_SIDE_PX} px a side"
             ) from error
         except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
-            raise UnreadableError("the image file is damaged or cut short") from error
+            raise UnreadableError(
+                "the image file is damaged, cut short, or has pixels of an unsupported type"
+            ) from error
 
 
 def picture_frames(path: Path) -> tuple[int, Callable[[int], Frame]]:
     """The number of frames, and a function that decodes one."""
     with _opened(path) as image:
+        # Pillow turns such values round only in images of up to 8 bits.
+        zero_is_white = _tiff_tag(image, Base.PhotometricInterpretation) == 0
         size = image.size
-        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-        check_size(image.height, image.width, count)
+        stated = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        check_size(image.height, image.width, stated)
+        pages = [0, *(page for page in range(1, stated) if not _is_preview(image, page))]
+    count = len(pages)
 
     def stored(index: int) -> np.ndarray:
         with _opened(path) as image:
-            image.seek(index)
+            image.seek(pages[index])
             if image.size != size:
                 raise UnreadableError("the pages of the TIFF file differ in size")
-            upright = ImageOps.exif_transpose(image)
-            deep = upright.mode.startswith(("I", "F"))
-            return np.nan_to_num(np.asarray(upright if deep else upright.convert("L")))
+            return _values(path, image)
 
     @cache
     def deep_range() -> tuple[float, float]:
         sample = np.stack([stored(index) for index in {0, count // 2, count - 1}])
-        if sample.dtype.kind == "u":
-            return used_range(sample, 0, 65535)
-        return min(float(sample.min()), 0), max(float(sample.max()), 1)
+        black, white = (
+            used_range(sample, 0, 65535)
+            if sample.dtype.kind == "u"
+            else (min(float(sample.min()), 0), max(float(sample.max()), 0) or 1)
+        )
+        return (white, black) if zero_is_white else (black, white)
 
     def decode(index: int) -> Frame:
         values = stored(index)
@@ -61,3 +71,26 @@ def picture_frames(path: Path) -> tuple[int, Callable[[int], Frame]]:
         return np.clip((values.astype(np.float32) - black) / (white - black), 0, 1)
 
     return count, decode
+
+
+def _is_preview(image: Image.Image, page: int) -> bool:
+    image.seek(page)
+    return bool((_tiff_tag(image, Base.NewSubfileType) or 0) & REDUCED_RESOLUTION)
+
+
+def _tiff_tag(image: Image.Image, tag: Base) -> int | None:
+    return getattr(image, "tag_v2", {}).get(tag)
+
+
+def _values(path: Path, image: Image.Image) -> np.ndarray:
+    deep_colour = image.mode.startswith("RGB") and ";16" in str(image.tile[:1])
+    upright = ImageOps.exif_transpose(image)
+    if deep_colour:
+        # Pillow keeps only the upper 8 bits, which leaves 12-bit data with 16 greys.
+        page = image.tell(), image.tell() + 1
+        _, decoded = cv2.imdecodemulti(np.memmap(path, mode="r"), cv2.IMREAD_ANYDEPTH, range=page)
+        if not decoded:
+            raise ValueError("not decoded")
+        return decoded[0]
+    deep = upright.mode.startswith(("I", "F"))
+    return np.nan_to_num(np.asarray(upright if deep else upright.convert("L")))

@@ -1,3 +1,6 @@
+import struct
+
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -103,6 +106,7 @@ def test_placeholder_and_incomplete_shutters_hide_nothing(tmp_path):
         *[(kind, WORDS[0] * 257, "I;16") for kind in ("png", "tiff")],
         ("png", TWELVE[0], "I;16"),
         ("tiff", FRAMES[0] / np.float32(255), "F"),
+        ("tiff", FRAMES[0] / np.float32(1e6), "F"),
     ],
 )
 def test_pictures_are_known_by_content_in_any_depth(tmp_path, kind, pixels, mode):
@@ -110,8 +114,25 @@ def test_pictures_are_known_by_content_in_any_depth(tmp_path, kind, pixels, mode
     assert np.array_equal(frames_of(tmp_path / "frame.dcm"), FRAMES[:1])
 
 
-def test_the_pages_of_a_tiff_are_a_run(tmp_path):
+@pytest.mark.parametrize(("name", "count"), [("a.png", 1), ("a.tif", 3)])
+def test_colour_of_16_bits_keeps_its_low_bits(tmp_path, name, count):
+    cv2.imwritemulti(tmp_path / name, list(np.stack([TWELVE[:count]] * 3, axis=-1)))
+    assert np.array_equal(frames_of(tmp_path / name), FRAMES[:count])
+
+
+@pytest.mark.parametrize("pixels", [255 - FRAMES[0], 65535 - WORDS[0] * 257])
+def test_a_tiff_in_which_zero_is_white(tmp_path, pixels):
+    Image.fromarray(pixels).save(path := tmp_path / "a.tif")
+    black, white = (struct.pack("<HHII", 262, 3, 1, zero_is_black) for zero_is_black in (1, 0))
+    path.write_bytes(path.read_bytes().replace(black, white))
+    assert np.array_equal(frames_of(path), FRAMES[:1])
+
+
+def test_the_pages_of_a_tiff_are_a_run_without_its_preview(tmp_path):
     first, *rest = map(Image.fromarray, FRAMES)
+    preview = first.reduce(4)
+    preview.encoderinfo = {"tiffinfo": {254: 1}}
+    rest.insert(0, preview)
     first.save(tmp_path / "run.tif", save_all=True, append_images=rest, compression="tiff_lzw")
     assert np.array_equal(frames_of(tmp_path / "run.tif"), FRAMES)
 
