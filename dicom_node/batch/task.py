@@ -89,7 +89,8 @@ def _record(task: Task) -> dict[str, Any]:
     return {
         "path": os.path.realpath(task.path),
         "size": stat.st_size,
-        "modified_ns": stat.st_mtime_ns,
+        # Copying and unpacking can set the time of modification back, but not this one.
+        "changed_ns": stat.st_ctime_ns,
         "settings": task.request.fingerprint,
     }
 

@@ -96,7 +96,8 @@ def test_only_what_is_missing_or_out_of_date_is_done_again(tmp_path):
     command = tmp_path, "--out", tmp_path / "out", BOX
     assert "3 analysed." in analyze(*command).output
     (tmp_path / "out" / "a" / "result.json").unlink()
-    os.utime(inputs[1], (0, 0))
+    before = inputs[1].stat()
+    os.utime(picture(inputs[1]), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "2 analysed, 1 done earlier." in analyze(*command).output
     assert "3 done earlier." in analyze(*command).output
     assert "3 analysed." in analyze(*command, "--no-resume").output
