@@ -47,6 +47,8 @@ def backfill(
 
     silence_libraries()
     last = period(since, until)[1] or date.today() - timedelta(days=1)
+    if since.date() > last:
+        raise typer.BadParameter("--until is yesterday unless given, and --since is after that")
     selection = Selection(since.date(), last, read_patient_ids(patients), description)
     tally = command.Tally()
     with administration(config, creates=True) as operations:

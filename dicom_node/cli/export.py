@@ -62,6 +62,8 @@ def _save(lines: Iterable[str], out: Path, encoding: str) -> int:
 
     if out.exists() and not out.is_file():
         raise typer.BadParameter("--out must be a regular file; leave it out for standard output")
+    if not out.parent.is_dir():
+        raise typer.BadParameter(f"--out: there is no folder {out.parent}")
     partial = create_private(out.with_name(f"{out.name}.{os.getpid()}.partial"))
     try:
         with partial.open("w", encoding=encoding, newline="") as file:

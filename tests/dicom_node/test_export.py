@@ -60,6 +60,11 @@ def test_identifiers_come_when_asked_for_in_a_private_file_and_are_audited(expor
     assert history.search_audit(store, "export").rows[0].detail == "identified"
 
 
+def test_a_missing_folder_is_named(export):
+    result = export("--out", "absent/lesions.csv")
+    assert result.exit_code == 2 and "no folder absent" in result.output
+
+
 @pytest.mark.parametrize("content", [b"", b"P1,P2\n", "P1\n".encode("utf-16")])
 def test_a_doubtful_patient_list_is_refused_and_never_means_everyone(export, tmp_path, content):
     (tmp_path / "ids.txt").write_bytes(content)

@@ -154,6 +154,11 @@ def test_a_move_that_fails_is_tried_again_by_the_next_backfill(tmp_path, setting
         assert [job.study_uid for job in all_jobs(node.store)][:2] == ["2.25.1", "2.25.5"]
 
 
+def test_a_period_that_starts_after_yesterday_is_refused_and_not_found_empty():
+    result = CliRunner().invoke(app, ["backfill", "PACS", "--since", "9999-01-01"])
+    assert result.exit_code == 2 and "yesterday" in result.output
+
+
 def test_a_pacs_that_does_not_know_the_node_is_explained(tmp_path, settings):
     write_config(tmp_path, **settings | {"listen": {"ae_title": "STRANGER"}})
     result = backfill(tmp_path, "--dry-run")
