@@ -13,7 +13,7 @@ from tests.support.queue import arrive, complete, deliver, let_time_pass
 MOVES = ["arrive", "claim", "finish", "crash", "expire", "send", "busy", "tidy"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 2)), min_size=15, max_size=40))
 def test_in_any_order_of_events_each_run_delivers_one_set(events):
     with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:

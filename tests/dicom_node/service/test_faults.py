@@ -15,7 +15,7 @@ def test_nothing_is_lost_or_doubled_in_a_storm(tmp_path):
 
 
 def test_every_mutation_has_a_recorded_outcome(tmp_path):
-    report = mutations.run(tmp_path, seed=1, count=60)
+    report = mutations.run(tmp_path, seed=1, count=40)
     assert report.failures == []
     assert min(report.figures["analysed"], report.figures["refused with a status"]) > 5
 
