@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
@@ -22,11 +23,11 @@ class WorkerError(Exception):
 
 
 class WorkerProcess:
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str] = ()) -> None:
         self._line, theirs = Pipe()
         with theirs:
             self._process = psutil.Popen(
-                [*COMMAND, str(theirs.fileno())],
+                [*(command or COMMAND), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
