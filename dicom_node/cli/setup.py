@@ -27,6 +27,12 @@ def check(config: ConfigOption = None) -> None:
         tls.server_context(settings)
         if settings.tls.certificate or settings.tls.trusted:
             tls.client_context(settings)
+        url = settings.database_url
+        if url and not url.get_secret_value().startswith("postgres"):
+            raise fail("database_url: give a postgresql:// URL, or leave it out for SQLite")
+        for key in ("certificate", "key"):
+            if (file := getattr(settings.console, key)) and not file.is_file():
+                raise fail(f"console.{key}: there is no file {file}")
         if settings.analysis.model and not settings.analysis.model.is_dir():
             raise fail(f"analysis.model: {settings.analysis.model} is not a bundle's folder")
     listen = settings.listen

@@ -53,11 +53,24 @@ def parse_config(text: str, path: Path, routes: bool = True) -> Config:
         keys = name.removeprefix(PREFIX).lower().split("__")
         if name.startswith(PREFIX) and (len(keys) > 1 or keys[0] in Config.model_fields):
             _override(values, name, keys, value)
+        # Kubernetes sets such names to the tcp:// addresses of services.
+        elif name.startswith(PREFIX) and not value.startswith("tcp://"):
+            _refuse_near_miss(name)
     try:
         return Config.model_validate(values, context={"folder": path.parent, "routes": routes})
     except ValidationError as error:
         lines = [f"{path}: {_explain(problem)}" for problem in error.errors()]
         raise ConfigError("\n".join(lines)) from None
+
+
+def _refuse_near_miss(name: str) -> None:
+    """Other variables may share the prefix, so only a setting with wrong underscores is refused."""
+    settings = list(Config.model_fields)
+    for key, field in Config.model_fields.items():
+        settings += [f"{key}__{inner}" for inner in getattr(field.annotation, "model_fields", ())]
+    for meant in (PREFIX + setting.upper() for setting in settings):
+        if meant.replace("_", "") == name.upper().replace("_", ""):
+            raise ConfigError(f"{name}: unknown variable; did you mean {meant}?")
 
 
 def _override(values: Any, name: str, keys: list[str], text: str) -> None:
@@ -82,6 +95,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
         known = _keys_at(location[:-1])
         close = get_close_matches(location[-1].lower(), known, 1)
         fix = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+        if location[-1] in Config.model_fields:
+            fix = "move it above the first table"
         message = f"unknown key; {fix}"
     elif problem["type"] == "missing":
         message = "missing; add it"
@@ -89,6 +104,10 @@ def _explain(problem: Mapping[str, Any]) -> str:
         message = "this release reads version 1"
     elif problem["type"] == "tuple_type" and len(location) == 1:
         message = f"start each entry with [[{location[0]}]], in double brackets"
+    elif problem["type"] in ("tuple_type", "frozen_set_type"):
+        message = "give text in quotes, or a list of such texts"
+    elif problem["type"] == "ip_any_network":
+        message = "give an IP address, or a network by its first address, as in 192.0.2.0/24"
     elif problem["type"] == "model_type":
         message = "should be a table of keys"
     else:

@@ -62,7 +62,7 @@ class Console(KeyPair):
     enabled: bool = True
     host: Host = "127.0.0.1"
     port: Port = 11180
-    allowed_hosts: Names = ()
+    allowed_hosts: Annotated[tuple[Host, ...], OneOrMore] = ()
     max_upload_mb: Positive = 512
 
     @model_validator(mode="after")
@@ -206,6 +206,10 @@ class Config(Table):
             raise ValueError("listen.tls: give `certificate` and `key` under [tls]")
         if listen.require_client_certificate and not (listen.tls and self.tls.trusted):
             raise ValueError("listen.require_client_certificate: set listen.tls and tls.trusted")
+        if self.database_url and self.housekeeping.backup_dir:
+            raise ValueError(
+                "housekeeping.backup_dir: it is for SQLite; remove it, and back up with pg_dump"
+            )
         names = [peer.name for peer in self.peers]
         for name in names:
             if names.count(name) > 1:

@@ -17,7 +17,7 @@ def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"
 
 
 def _ae_title(text: str) -> str:
@@ -47,7 +47,13 @@ def _url(text: str) -> str:
 
 def _located(path: Path, info: ValidationInfo) -> Path:
     """A relative path starts at the configuration file's folder, wherever the command runs."""
-    return ((info.context or {}).get("folder", Path()) / path.expanduser()).absolute()
+    if "$" in str(path):
+        raise ValueError("variables are not expanded; write the path out, or start it with ~")
+    try:
+        path = path.expanduser()
+    except RuntimeError:
+        raise ValueError("that home folder is not known; write the path out") from None
+    return ((info.context or {}).get("folder", Path()) / path).absolute()
 
 
 def _not_empty(value: object) -> object:

@@ -11,14 +11,13 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from dicom_node.process import process, write_results
 from dicom_node.results.kinds import Reference
+from dicom_node.results.seg import load_standard
 from dicom_node.results.summary import summarise
 from dicom_node.service.logs import locate, silence_libraries
 from engine.bundle import BundleError
@@ -40,10 +39,10 @@ def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
     os.nice(5)
     silence_libraries()
     with Connection(int(sys.argv[1])) as line, suppress(EOFError, ConnectionError):
-        _serve(line, cache(make_engine))
+        _serve(line, make_engine)
 
 
-def _serve(line: Connection, engine_for: Callable[[EngineOptions], Engine]) -> None:
+def _serve(line: Connection, make_engine: Callable[[EngineOptions], Engine]) -> None:
     def say(**message: Any) -> None:
         line.send_bytes(json.dumps(message).encode())
 
@@ -51,22 +50,18 @@ def _serve(line: Connection, engine_for: Callable[[EngineOptions], Engine]) -> N
     model = settings.pop("model", None)
     options = EngineOptions(model=Path(model) if model else None, **settings)
     try:
-        engine = engine_for(options)
+        engine = make_engine(options)
     except (BundleError, RuntimeError, ValueError) as error:
         say(error=str(error))
         return
+    load_standard()
     say(model=engine.model, device=engine.device)
     while True:
         task = json.loads(line.recv_bytes())
         # Ends a hung worker whose supervisor has been killed.
         signal.alarm(math.ceil(task["timeout_s"]) + ORPHAN_GRACE_S)
         try:
-            try:
-                completion = _analyse(task, engine)
-            except RuntimeError as error:
-                if engine.device != "cuda" or "out of memory" not in str(error):
-                    raise
-                completion = _analyse(task, engine_for(replace(options, device="cpu")))
+            completion = _analyse(task, engine)
         except Exception as error:  # noqa: BLE001 (the supervisor records it)
             say(error=locate(error), errno=getattr(error, "errno", None))
         else:

@@ -17,7 +17,7 @@ WORKER = (
     "-c",
     f"import sys; sys.path.insert(0, {str(ROOT)!r}); import tests.support.scripted as s; s.work()",
 )
-CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "gpu": 905, "slow": 906}
+CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "slow": 906}
 
 
 class ScriptedEngine:
@@ -26,7 +26,7 @@ class ScriptedEngine:
     model = "scripted 1.0"
 
     def __init__(self, options):
-        self.device = "cpu" if options.device == "cpu" else "cuda"
+        self.device = "cpu"
 
     def analyse(self, run, frame_index=None, box=None):
         from engine.findings import Analysis
@@ -37,8 +37,6 @@ class ScriptedEngine:
             os.kill(os.getpid(), signal.SIGKILL)
         if cue == "raise":
             raise KeyError("Secret^Name")
-        if cue == "gpu" and self.device == "cuda":
-            raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
         ballast = b"x" * 600_000_000 if cue == "hog" else b""
         time.sleep(600 if ballast or cue == "hang" else 1.5 if cue == "slow" else 0)
         for frame in run.frames:

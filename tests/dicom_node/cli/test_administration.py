@@ -97,6 +97,14 @@ def test_reload_takes_a_sound_file_and_nothing_else(node, pacs, angionode, tmp_p
     assert "valid" in angionode("check")
 
 
+def test_check_finds_what_cannot_work(angionode, tmp_path):
+    for key, settings in {
+        "database_url": {"database_url": "mysql://x"},
+        "console.certificate": {"console": {"certificate": "absent.pem", "key": "absent.key"}},
+    }.items():
+        assert key in angionode("check", config=write_config(tmp_path, **settings), status=1)
+
+
 def test_a_command_does_not_make_up_an_empty_node(angionode, pacs, tmp_path):
     config = write_config(tmp_path, peers=[pacs.peer()])
     assert "No node has run" in angionode("status", config=config, status=1)

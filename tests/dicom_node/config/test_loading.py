@@ -80,6 +80,13 @@ def test_relative_paths_start_at_the_file():
         ('[[rules]]\nname = "a"\ncalling_ae = []', "rules[1].calling_ae: "),
         ('[[rules]]\naction = "skip"', "rules[1].name: missing"),
         ('data_dir = ""', "data_dir: give a path"),
+        ('data_dir = "$HOME/x"', "data_dir: variables are not expanded"),
+        ('data_dir = "~nobodyxx/x"', "data_dir: that home folder is not known"),
+        ('[listen]\ndata_dir = "x"', "move it above the first table"),
+        ('[[rules]]\nname = "a"\nmatch = { Rows = 1 }', "match.Rows: give text in quotes"),
+        (PEER + 'addresses = "127.0.0.5/24"', "a network by its first address"),
+        ('[console]\nallowed_hosts = "https://a.example"', "give a host name"),
+        ('database_url = "postgresql://"\nhousekeeping.backup_dir = "b"', "back up with pg_dump"),
         ("version = 2", "this release reads version 1"),
         ("[listen\n", "not valid TOML"),
         ("version =\u00a01", "non-breaking spaces"),
@@ -104,3 +111,12 @@ def test_the_environment_overrides_the_file(monkeypatch):
     monkeypatch.setenv("ANGIONODE_PEERS__2__HOST", "pacs.example")
     with pytest.raises(ConfigError, match="ANGIONODE_PEERS__2__HOST"):
         parse(PEER)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("LISTEN_PORT", "LISTEN__PORT"), ("DATADIR", "DATA_DIR")]
+)
+def test_a_variable_with_the_wrong_underscores_is_not_ignored(monkeypatch, typed, meant):
+    monkeypatch.setenv(f"ANGIONODE_{typed}", "104")
+    with pytest.raises(ConfigError, match=f"did you mean ANGIONODE_{meant}"):
+        parse("")

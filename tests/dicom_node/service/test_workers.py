@@ -42,11 +42,6 @@ def test_runs_that_break_their_worker_are_held_and_the_rest_flow_on(node, tmp_pa
     assert files_in(node.store, "partial") == []
 
 
-def test_a_run_too_large_for_the_gpu_is_analysed_on_the_cpu(node, tmp_path):
-    (job,) = outcomes(node, tmp_path, "gpu")
-    assert (job.state, job.attempts) == ("analysed", 0)
-
-
 def test_a_worker_killed_while_idle_costs_no_job_a_try(node, tmp_path):
     node.wait_for_workers(60)
     (worker,) = [p for p in psutil.Process().children() if "scripted" in " ".join(p.cmdline())]
