@@ -1,6 +1,7 @@
 """Decodes one compressed frame, after checking the size that its own header claims."""
 
 import struct
+from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -12,6 +13,7 @@ JPEG_2000_START = b"\xff\x4f\xff\x51"
 JP2_START = b"\x00\x00\x00\x0cjP"
 FRAME_STARTS = (JPEG_START, JPEG_2000_START, JP2_START)
 END_OF_IMAGE = b"\xff\xd9"
+FILLER = b"\x55" * 256
 SIZE_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
 
 Shape = tuple[int, int, int]
@@ -53,9 +55,6 @@ def _jpeg_2000_shape(data: bytes) -> Shape:
 def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.ndarray:
     """Rows by columns by samples, with JPEG colour left in the space it was stored in."""
     check_shape(data, codec, shape)
-    # libjpeg fills the rest of a frame that stops early with grey, and reports no error.
-    if codec == "jpeg" and data.rfind(END_OF_IMAGE) < 0:
-        raise UnreadableError("a compressed frame is cut short")
     rows, columns, samples = shape
     try:
         if codec == "rle":
@@ -64,8 +63,7 @@ def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.nda
             planes = np.frombuffer(raw, f"<u{sample_bytes}").reshape(samples, rows, columns)
             return planes.transpose(1, 2, 0)
         if codec == "jpeg":
-            space = "RGB" if samples == 3 else None
-            pixels = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
+            pixels = _decode_jpeg(data, samples)
         elif codec == "jpeg-ls":
             pixels = imagecodecs.jpegls_decode(data)
         else:
@@ -79,3 +77,19 @@ def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.nda
         )
     except (RuntimeError, ValueError) as error:
         raise UnreadableError(f"a {codec.upper()} frame is damaged") from error
+
+
+def _decode_jpeg(data: bytes, samples: int) -> np.ndarray:
+    """libjpeg fills the rest of a frame that stops early with mid-grey, and reports no error."""
+    space = "RGB" if samples == 3 else None
+    run = partial(imagecodecs.jpeg_decode, colorspace=space, outcolorspace=space)
+    scan, end, _ = data.rpartition(END_OF_IMAGE)
+    pixels = run(data)
+    grey = int(pixels[-1].flat[0])
+    whole = bool(end)
+    if whole and grey.bit_count() == 1 and (pixels[-1] == grey).all():
+        # A whole frame ignores bytes added to its end. Any marker may follow fill bytes of FF.
+        whole = np.array_equal(run(scan.rstrip(b"\xff") + FILLER + end), pixels)
+    if not whole:
+        raise UnreadableError("a compressed frame is cut short")
+    return pixels

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 from PIL.ExifTags import Base
 
 from dicom_node.reading.grey import used_range
@@ -17,13 +18,14 @@ from engine.run import Frame
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 REDUCED_RESOLUTION = 1
+SEPARATE_PLANES = 2
 
 # check_size refuses far smaller images than those that Pillow warns about.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file:
         try:
             yield Image.open(file, formats=("PNG", "JPEG", "TIFF"))
@@ -78,19 +80,27 @@ def _is_preview(image: Image.Image, page: int) -> bool:
     return bool((_tiff_tag(image, Base.NewSubfileType) or 0) & REDUCED_RESOLUTION)
 
 
-def _tiff_tag(image: Image.Image, tag: Base) -> int | None:
+def _tiff_tag(image: Image.Image, tag: Base) -> Any:
     return getattr(image, "tag_v2", {}).get(tag)
 
 
-def _values(path: Path, image: Image.Image) -> np.ndarray:
-    deep_colour = image.mode.startswith("RGB") and ";16" in str(image.tile[:1])
+def _values(path: Path, image: ImageFile.ImageFile) -> np.ndarray:
+    stated_bits = _tiff_tag(image, Base.BitsPerSample) or image.tile[0].args
+    deep_colour = image.mode.startswith("RGB") and "16" in str(stated_bits)
     upright = ImageOps.exif_transpose(image)
     if deep_colour:
-        # Pillow keeps only the upper 8 bits, which leaves 12-bit data with 16 greys.
-        page = image.tell(), image.tell() + 1
-        _, decoded = cv2.imdecodemulti(np.memmap(path, mode="r"), cv2.IMREAD_ANYDEPTH, range=page)
-        if not decoded:
-            raise ValueError("not decoded")
-        return decoded[0]
+        return _deep_colour_as_grey(path, image)
     deep = upright.mode.startswith(("I", "F"))
     return np.nan_to_num(np.asarray(upright if deep else upright.convert("L")))
+
+
+def _deep_colour_as_grey(path: Path, image: Image.Image) -> np.ndarray:
+    """Pillow keeps only the upper 8 bits, which leaves 12-bit data with 16 greys."""
+    # Both libraries scramble these without an error.
+    if _tiff_tag(image, Base.PlanarConfiguration) == SEPARATE_PLANES:
+        raise UnreadableError("16-bit colour in separate planes is not supported: save it as grey")
+    page = image.tell(), image.tell() + 1
+    _, decoded = cv2.imdecodemulti(np.memmap(path, mode="r"), cv2.IMREAD_ANYDEPTH, range=page)
+    if not decoded:
+        raise UnreadableError("the image's 16-bit colour cannot be decoded: save it as grey")
+    return decoded[0]

@@ -1,5 +1,6 @@
 import struct
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -80,6 +81,18 @@ def test_half_a_compressed_frame_is_not_filled_in(tmp_path, encoded, form):
         frames_of(path)
 
 
+@pytest.mark.parametrize("options", ["+e1", "+eb"])
+def test_a_jpeg_closed_early_is_told_from_one_that_ends_in_mid_grey(tmp_path, options):
+    frames = textured(3)
+    frames[:, -16:] = 128
+    run("dcmcjpeg", options, xa_file(tmp_path / "plain", frames), tmp_path / "whole")
+    assert (frames_of(tmp_path / "whole")[:, -1] == 128).all()
+    content = (tmp_path / "whole").read_bytes()
+    path = with_last_frame(tmp_path, content, lambda frame: frame[: len(frame) // 2] + b"\xff\xd9")
+    with pytest.raises(UnreadableError, match="cut short"):
+        frames_of(path)
+
+
 def test_deep_frames_in_a_header_of_8_bits_do_not_wrap_around(tmp_path):
     plain = restated(tmp_path / "plain", textured().astype(np.uint16) << 4, bits=12)
     run("dcmcjpeg", plain, tmp_path / "run")
@@ -102,6 +115,13 @@ def test_pictures_that_are_too_large_or_cut_short(tmp_path):
         content = (tmp_path / kind).read_bytes()
         with pytest.raises(UnreadableError, match="cut short"):
             frames_of(saved(tmp_path, content[: len(content) // 2]))
+
+
+def test_deep_colour_in_separate_planes_is_not_scrambled(tmp_path):
+    planes = textured(3).astype(np.uint16) << 4
+    content = imagecodecs.tiff_encode(planes, photometric="rgb", planarconfig="separate")
+    with pytest.raises(UnreadableError, match="separate planes"):
+        frames_of(saved(tmp_path, content))
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
