@@ -33,6 +33,8 @@ from engine.findings import Analysis, Box
 if TYPE_CHECKING:
     from engine.pipeline import Engine
 
+RESULT_FILES = ("result.json", "picture.png", *(f"{kind}.dcm" for kind in KINDS))
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -110,8 +112,8 @@ def write_results(
     analysis, header = outcome.analysis, outcome.header
     folder.mkdir(parents=True, exist_ok=True)
     result_json, picture_png = folder / "result.json", folder / "picture.png"
-    for earlier in (result_json, picture_png, *(folder / f"{kind}.dcm" for kind in KINDS)):
-        earlier.unlink(missing_ok=True)
+    for earlier in RESULT_FILES:
+        (folder / earlier).unlink(missing_ok=True)
     objects = []
     if outcome.key_frame is not None:
         page = draw_picture(outcome.key_frame, outcome.pixel_aspect, analysis, _caption(outcome))

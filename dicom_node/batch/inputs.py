@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dicom_node.process import RESULT_FILES
 from dicom_node.reading.source import is_picture
 from dicom_node.reading.support import UnreadableError
 
@@ -54,7 +55,7 @@ def _walk(top: Path, found: Found) -> None:
         folder = Path(place)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if RECORD in names and read_record(folder):
-            continue
+            names = [name for name in names if name not in (RECORD, *RESULT_FILES)]
         if folder.parent in discs or any(map(_is_dicomdir, names)):
             discs.add(folder)
         for name in sorted(names):
@@ -82,7 +83,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         record = json.loads((folder / RECORD).read_bytes())
     except (OSError, ValueError):
         return {}
-    return record if isinstance(record, dict) and "path" in record else {}
+    return record if isinstance(record, dict) and isinstance(record.get("path"), str) else {}
 
 
 def result_folders(files: Sequence[Path], out: Path) -> Iterator[Path]:

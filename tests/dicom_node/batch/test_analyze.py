@@ -91,6 +91,14 @@ def test_inputs_that_share_a_stem_keep_their_own_folders_across_commands(tmp_pat
     assert [owners["x"], owners["x-2"]] == [str(first[0]), str(first[2])]
 
 
+def test_an_image_beside_earlier_results_is_an_input_and_they_are_not(tmp_path):
+    analyze(xa_file(tmp_path / "a.dcm", FRAME), "--out", tmp_path, BOX)
+    picture(tmp_path / "a" / "b.png")
+    done = analyze(tmp_path, "--out", tmp_path, BOX)
+    assert "1 analysed, 1 done earlier." in done.output
+    assert set(results_in(tmp_path)) == {"a", "b"}
+
+
 def test_only_what_is_missing_or_out_of_date_is_done_again(tmp_path):
     inputs = [picture(tmp_path / f"{name}.png") for name in "abc"]
     command = tmp_path, "--out", tmp_path / "out", BOX
