@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from dicom_node.config import ConfigError
 from dicom_node.console import pages
 from dicom_node.console.api import actions, monitoring, peers, records, session
+from dicom_node.console.cine import Projector
 from dicom_node.console.guard import Guard
 from dicom_node.console.sessions import Sessions
 from dicom_node.results.wording import RESEARCH_USE
@@ -32,7 +33,7 @@ def create_app(node: Node) -> FastAPI:
         # A trace would quote searches, which name patients.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.node, app.state.views = node, {}
+    app.state.node, app.state.views, app.state.projector = node, {}, Projector(node)
     app.state.sessions = Sessions(node.config.data_dir)
     # This only documents the sign-in. The guard enforces it, on every path not listed as open.
     bearer = HTTPBearer(auto_error=False, description="The secret that `angionode console` prints.")

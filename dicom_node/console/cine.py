@@ -1,73 +1,70 @@
-"""A stored run as pictures for a browser, decoded one frame at a time."""
+"""A stored run as pictures for a browser. A supervised process decodes them, never the node."""
 
+import base64
+import sys
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from typing import Any
 
-import cv2
-import numpy as np
+import structlog
 
-from dicom_node.reading.source import Source, open_source
-from dicom_node.reading.support import UnreadableError
+from dicom_node.service.node import Node
+from dicom_node.service.worker_process import WorkerError, WorkerProcess
 from storage.errors import StorageError
 from storage.schema import FINISHED_JOBS, Row
-from storage.store import Store
 
-JPEG_QUALITY = 92
-THUMBNAIL_PX = 320
-# A cine leaves the other cores to receiving and analysis.
-_decoding = threading.Lock()
+COMMAND = (sys.executable, "-P", "-m", "dicom_node.console.decoder")
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Cine:
-    source: Source
+    frame_count: int
     rows: int
     columns: int
-    black: float
-    white: float
-    """One window for the whole run, since a window for each frame would flicker."""
+    frame_ms: float | None
+    pixel_aspect: float
 
-    @property
-    def frame_count(self) -> int:
-        return len(self.source.run.frames)
 
-    def jpeg(self, index: int, is_thumbnail: bool = False) -> bytes:
-        with _decoding:
+class Projector:
+    """Asks for one frame at a time, which leaves the other cores to receiving and analysis."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._lock = threading.Lock()
+        self._decoder: WorkerProcess | None = None
+
+    def cine(self, job: Row) -> Cine:
+        return Cine(**self._ask(job, "The run"))
+
+    def jpeg(self, job: Row, index: int, is_thumbnail: bool = False) -> bytes:
+        reply = self._ask(job, f"Frame {index + 1}", index=index, is_thumbnail=is_thumbnail)
+        return base64.b64decode(reply["jpeg"])
+
+    def close(self) -> None:
+        decoder, self._decoder = self._decoder, None
+        if decoder:
+            decoder.close()
+
+    def _ask(self, job: Row, subject: str, **frame: Any) -> dict[str, Any]:
+        if job.file is None:
+            raise StorageError("The node does not hold this object's pixels.")
+        # A run that hangs a worker would hold up every other visitor's frames.
+        if job.state not in FINISHED_JOBS or job.folder is None:
+            raise StorageError("The run can be shown once a worker has read it.")
+        limits = self._node.config.workers
+        task = {"file": str(self._node.store.spool.path(job.file)), "timeout_s": limits.timeout_s}
+        with self._lock:
+            if not (self._decoder and self._decoder.is_alive):
+                self.close()
+                self._decoder = WorkerProcess(COMMAND)
             try:
-                frame = self.source.run.frames[index]
-            except UnreadableError as error:
-                raise StorageError(f"Frame {index + 1} cannot be shown: {error}.") from error
-        spread = (frame - self.black) * (255 / (self.white - self.black))
-        grey = np.clip(spread + 0.5, 0, 255).astype(np.uint8)
-        if self.source.hidden is not None:
-            grey[self.source.hidden] = 0
-        zoom = THUMBNAIL_PX / max(grey.shape)
-        size = max(round(self.columns * zoom), 1), max(round(self.rows * zoom), 1)
-        shown = cv2.resize(grey, size, interpolation=cv2.INTER_AREA) if is_thumbnail else grey
-        return cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
-
-
-def open_cine(store: Store, job: Row) -> Cine:
-    """Only a run that a worker has survived is decoded in the node's own process."""
-    if job.file is None:
-        raise StorageError("The node does not hold this object's pixels.")
-    if job.state not in FINISHED_JOBS or job.folder is None:
-        raise StorageError("The run can be shown once a worker has read it.")
-    try:
-        with _decoding:
-            return _open(store.spool.path(job.file))
-    except (UnreadableError, FileNotFoundError) as error:
-        cause = error if isinstance(error, UnreadableError) else "its file is gone"
-        raise StorageError(f"The run cannot be shown: {cause}.") from error
-
-
-@lru_cache(maxsize=32)
-def _open(path: Path) -> Cine:
-    source = open_source(path)
-    middle = source.run.frames[len(source.run.frames) // 2]
-    darkest, brightest = map(float, np.percentile(middle[::4, ::4], (0.1, 99.8)))
-    margin = max(0.1 * (brightest - darkest), 0.05)
-    rows, columns = middle.shape
-    return Cine(source, rows, columns, max(darkest - margin, 0), min(brightest + margin, 1))
+                reply = self._decoder.ask(task | {"frame": frame}, limits)
+            except WorkerError as error:
+                self.close()
+                log.error("decoding ended", job=job.id, reason=str(error))
+                reply = {"error": f"decoding {error}"}
+        if "error" in reply:
+            raise StorageError(f"{subject} cannot be shown: {reply['error']}.")
+        return reply

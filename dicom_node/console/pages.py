@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node.console import display
 from dicom_node.console.api.shapes import StateFilter
-from dicom_node.console.cine import open_cine
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import NamedJob, Visit
@@ -113,7 +112,7 @@ def jobs(
 def run(request: Request, visit: Visit, job: NamedJob) -> Response:
     visit.note_view(job)
     try:
-        cine, why_no_cine = open_cine(visit.store, job), None
+        cine, why_no_cine = visit.projector.cine(job), None
     except StorageError as error:
         cine, why_no_cine = None, str(error)
     detail = history.job_detail(visit.store, job.id)

@@ -6,7 +6,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 import structlog
@@ -103,8 +103,9 @@ def _serve(
         async def on_tick(self, counter: int) -> bool:
             return await super().on_tick(counter) or stopping.is_set()
 
+    app = create_app(node)
     config = uvicorn.Config(
-        create_app(node),
+        app,
         # Its logs would quote searches, which name patients.
         log_config=None,
         log_level="critical",
@@ -117,4 +118,5 @@ def _serve(
     )
     config.load()
     config.ssl = tls
-    Server(config).run([listener])
+    with closing(app.state.projector):
+        Server(config).run([listener])

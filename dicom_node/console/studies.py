@@ -21,7 +21,10 @@ class Study:
 
 def read_study(store: Store, job_id: int) -> Study:
     jobs = history.study_of(store, job_id)
-    latest = {job.instance_id: job for job in jobs if job.origin != "measure"}
+    whole = [job for job in jobs if job.origin != "measure"]
+    # A re-analysis that is waiting, set aside or failed does not hide the earlier findings.
+    concluded = [job for job in whole if job.model and job.state in ("analysed", "skipped")]
+    latest = {job.instance_id: job for job in (*whole, *concluded)}
     runs = sorted(
         latest.values(),
         key=lambda job: (

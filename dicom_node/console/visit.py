@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
+from dicom_node.console.cine import Projector
 from dicom_node.operations import Operations
 from dicom_node.service.node import Node
 from storage import history
@@ -24,6 +25,7 @@ class Visitor:
     node: Node
     actor: str
     views: dict[tuple[str, int], float]
+    projector: Projector
 
     @property
     def store(self) -> Store:
@@ -55,7 +57,8 @@ class Visitor:
 
 async def _visitor(request: Request) -> Visitor:
     address = request.client.host if request.client else "unknown"
-    return Visitor(request.app.state.node, f"console ({address})", request.app.state.views)
+    state = request.app.state
+    return Visitor(state.node, f"console ({address})", state.views, state.projector)
 
 
 Visit = Annotated[Visitor, Depends(_visitor)]

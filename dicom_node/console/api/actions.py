@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 
 from dicom_node.config.values import Names
 from dicom_node.console.api.shapes import Body, Done
-from dicom_node.console.cine import open_cine
 from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.operations import is_disk_full
@@ -64,7 +63,7 @@ async def upload(visit: Visit, request: Request) -> Done:
 @router.post("/jobs/{job_id}/measure", status_code=202)
 def measure(visit: Visit, job: NamedJob, place: Place) -> Done:
     """Finds lesions in one frame, or measures the vessel through a box. Nothing is sent on."""
-    frame_count = open_cine(visit.store, job).frame_count
+    frame_count = visit.projector.cine(job).frame_count
     if place.frame > frame_count:
         raise HTTPException(422, f"frame: the run has frames 1 to {frame_count}")
     job_id = visit.operations.measure(job.id, place.frame - 1, place.box)

@@ -7,7 +7,6 @@ from fastapi.responses import FileResponse
 
 from dicom_node.console import studies
 from dicom_node.console.api import shapes
-from dicom_node.console.cine import open_cine
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
 from storage import history
@@ -67,11 +66,11 @@ def job_detail(visit: Visit, job: NamedJob) -> Any:
 @router.get("/jobs/{job_id}/frames/{number}", response_class=Response)
 def frame(visit: Visit, job: NamedJob, number: int, thumbnail: bool = False) -> Response:
     """One frame as a JPEG, for display only. Frames count from 1."""
-    cine = open_cine(visit.store, job)
+    cine = visit.projector.cine(job)
     if not 1 <= number <= cine.frame_count:
         raise HTTPException(404, f"The run has frames 1 to {cine.frame_count}.")
     visit.note_view(job)
-    return Response(cine.jpeg(number - 1, thumbnail), media_type="image/jpeg")
+    return Response(visit.projector.jpeg(job, number - 1, thumbnail), media_type="image/jpeg")
 
 
 @router.get("/jobs/{job_id}/lesions.csv", response_class=Response)

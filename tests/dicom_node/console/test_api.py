@@ -3,10 +3,12 @@ import io
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import dcmread
 
+from dicom_node.console import cine
 from dicom_node.results.xa import write_xa
 from storage import history, schema
 from tests.support.console import Client, running_site
@@ -117,6 +119,19 @@ def test_reanalysis_sends_only_when_asked(site, tmp_path):
     assert "A later analysis has replaced this one" in site.api.get(f"/jobs/{job_id}").text
 
 
+def test_a_reanalysis_that_fails_leaves_the_earlier_findings_in_the_study(site, tmp_path):
+    tiny_run(tmp_path / "run.dcm")
+    job = history.get_job(site.node.store, site.api.upload(tmp_path / "run.dcm")["job"]["id"])
+    site.node.store.spool.path(job.file).write_bytes(b"damaged")
+    new_id = site.api.post(f"/api/jobs/{job.id}/reanalyse").json()["job_id"]
+    assert site.api.finished(new_id)["job"]["state"] == "failed"
+    assert [row["job_id"] for row in site.api.get(f"/api/studies/{job.id}").json()["lesions"]] == [
+        job.id
+    ]
+    assert "has replaced" not in site.api.get(f"/jobs/{job.id}").text
+    assert "earlier analysis still stands" in site.api.get(f"/jobs/{new_id}").text
+
+
 def test_a_picture_is_analysed_in_pixels_and_another_file_fails_with_its_reason(site, tmp_path):
     cv2.imwrite(tmp_path / "frame.png", np.random.default_rng(0).integers(0, 256, (80, 80), "u1"))
     job = site.api.upload(tmp_path / "frame.png")["job"]
@@ -137,6 +152,26 @@ def test_a_run_that_stops_a_worker_is_not_decoded_for_the_console(site, tmp_path
     assert site.api.post(f"/api/jobs/{job.id}/dismiss").ok
     assert site.api.get(f"/api/jobs/{job.id}/frames/1").status_code == 409
     assert "Dismissed by console" in site.api.get(f"/jobs/{job.id}").text
+
+
+def test_a_decoder_that_hangs_or_crashes_is_replaced_and_the_node_goes_on(site, monkeypatch):
+    def decoders():
+        children = psutil.Process().children()
+        return [child for child in children if cine.COMMAND[-1] in child.cmdline()]
+
+    assert site.api.get("/api/jobs/1/frames/1").ok
+    (decoder,) = decoders()
+    decoder.suspend()
+    config = site.node.config
+    hasty = config.workers.model_copy(update={"timeout_s": 0.2})
+    with monkeypatch.context() as patch:
+        patch.setattr(site.node, "config", config.model_copy(update={"workers": hasty}))
+        assert "workers.timeout_s" in site.api.get("/api/jobs/1/frames/1").json()["detail"]
+    assert not decoders()
+    with monkeypatch.context() as patch:
+        patch.setattr(cine, "COMMAND", ("sh", "-c", "kill -KILL $$"))
+        assert "cannot be shown: decoding crashed" in site.api.get("/jobs/1").text
+    assert site.api.get("/api/jobs/1/frames/1").ok
 
 
 def test_an_erased_run_is_gone_though_it_was_being_shown(site, tmp_path):
