@@ -70,12 +70,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     latest = sa.select(instances.c.id).where(is_latest).order_by(instances.c.id.desc())
     found = _page(store, latest.where(_matches(text)) if text else latest, page, size)
 
-    newer, member = jobs.alias(), instances.alias()
-    is_current = (jobs.c.origin != "measure") & ~sa.exists().where(
-        newer.c.instance_id == jobs.c.instance_id,
-        newer.c.origin != "measure",
-        newer.c.id > jobs.c.id,
-    )
+    member = instances.alias()
     about = ("study_uid", *_SEARCHED, "received_at")
     summary = (
         sa.select(
@@ -94,7 +89,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
             & (member.c.patient_id == instances.c.patient_id),
         )
         .join(jobs, jobs.c.instance_id == member.c.id)
-        .where(instances.c.id.in_([row.id for row in found.rows]), is_current)
+        .where(instances.c.id.in_([row.id for row in found.rows]), _is_current())
         .group_by(instances.c.id)
         .order_by(instances.c.id.desc())
     )
@@ -102,10 +97,14 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
 
 
 def study_of(store: Store, job_id: int) -> list[Row]:
-    """Every job of the study and patient that this job belongs to, oldest first."""
+    """Every job of the study and patient that this job belongs to, oldest first.
+
+    One job of each run `is_current`.
+    """
     job = get_job(store, job_id)
     return store.rows(
         job_rows()
+        .add_columns(_is_current().label("is_current"))
         .where(instances.c.study_uid == job.study_uid, instances.c.patient_id == job.patient_id)
         .order_by(jobs.c.id)
     )
@@ -134,6 +133,21 @@ def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_S
     elif text:
         query = query.where(_contains(text, audit.c.actor, audit.c.action, audit.c.detail))
     return _page(store, query, page, size)
+
+
+def _is_current() -> sa.ColumnElement[bool]:
+    """A run's latest whole analysis. One that waits, is held or failed hides no earlier finding."""
+
+    def rank(table: sa.FromClause) -> sa.Tuple:
+        has_ended = table.c.model.is_not(None) & (table.c.state + "").in_(("analysed", "skipped"))
+        return sa.tuple_(has_ended, table.c.id)
+
+    other = jobs.alias()
+    return (jobs.c.origin != "measure") & ~sa.exists().where(
+        other.c.instance_id == jobs.c.instance_id,
+        other.c.origin != "measure",
+        rank(other) > rank(jobs),
+    )
 
 
 def _page(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:

@@ -21,12 +21,8 @@ class Study:
 
 def read_study(store: Store, job_id: int) -> Study:
     jobs = history.study_of(store, job_id)
-    whole = [job for job in jobs if job.origin != "measure"]
-    # A re-analysis that is waiting, set aside or failed does not hide the earlier findings.
-    concluded = [job for job in whole if job.model and job.state in ("analysed", "skipped")]
-    latest = {job.instance_id: job for job in (*whole, *concluded)}
     runs = sorted(
-        latest.values(),
+        (job for job in jobs if job.is_current),
         key=lambda job: (
             -(job.worst_ds_percent or 0),
             -(job.lesion_count or 0),

@@ -128,6 +128,7 @@ def test_a_reanalysis_that_fails_leaves_the_earlier_findings_in_the_study(site, 
     assert [row["job_id"] for row in site.api.get(f"/api/studies/{job.id}").json()["lesions"]] == [
         job.id
     ]
+    assert site.api.get("/api/studies").json()["rows"][0]["worst_ds_percent"] == 65
     assert "has replaced" not in site.api.get(f"/jobs/{job.id}").text
     assert "earlier analysis still stands" in site.api.get(f"/jobs/{new_id}").text
 
