@@ -30,9 +30,10 @@ def check(config: ConfigOption = None) -> None:
         url = settings.database_url
         if url and not url.get_secret_value().startswith("postgres"):
             raise fail("database_url: give a postgresql:// URL, or leave it out for SQLite")
-        for key in ("certificate", "key"):
-            if (file := getattr(settings.console, key)) and not file.is_file():
-                raise fail(f"console.{key}: there is no file {file}")
+        if settings.console.certificate:
+            from dicom_node.console.server import tls_context
+
+            tls_context(settings.console)
         if settings.analysis.model and not settings.analysis.model.is_dir():
             raise fail(f"analysis.model: {settings.analysis.model} is not a bundle's folder")
     listen = settings.listen

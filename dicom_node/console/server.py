@@ -31,7 +31,7 @@ def running_console(node: "Node") -> Iterator[str | None]:
     with ExitStack() as stack:
         link = None
         try:
-            tls = _tls(settings)
+            tls = tls_context(settings)
             listener = stack.enter_context(_listen(settings))
             address = _address(settings, listener.getsockname()[1])
             replace_text(data_dir / ADDRESS_FILE, address + "\n")
@@ -51,7 +51,7 @@ def running_console(node: "Node") -> Iterator[str | None]:
         yield link
 
 
-def _tls(settings: Console) -> ssl.SSLContext | None:
+def tls_context(settings: Console) -> ssl.SSLContext | None:
     if not settings.certificate:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

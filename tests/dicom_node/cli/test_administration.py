@@ -101,6 +101,7 @@ def test_check_finds_what_cannot_work(angionode, tmp_path):
     for key, settings in {
         "database_url": {"database_url": "mysql://x"},
         "console.certificate": {"console": {"certificate": "absent.pem", "key": "absent.key"}},
+        "PEM pair": {"console": {"certificate": "angionode.toml", "key": "angionode.toml"}},
     }.items():
         assert key in angionode("check", config=write_config(tmp_path, **settings), status=1)
 
