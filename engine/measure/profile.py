@@ -25,6 +25,10 @@ BACKGROUND = 0.45
 SHARED_NOISE = 3.0
 """Neighbouring samples share their noise: this many count as one."""
 
+DARKEST_CORE = 0.4
+"""A vessel darker than this share of its background is taken to have had its black level cut off,
+as a window or auto-contrast does. The logarithm would sharpen its shadow, and so narrow it."""
+
 ALONG_BLUR = 0.7
 """In sections: each is averaged with its neighbours before the fit."""
 
@@ -176,7 +180,9 @@ def _profiles(source: Patch, sections: Sections) -> tuple[Values, Values]:
     grey = cv2.GaussianBlur(source.sample(grid), (1, 5), 0, sigmaY=ALONG_BLUR)
     near_foreign = cv2.dilate(sections.foreign.astype(np.float32), np.ones((3, 5), np.uint8))
     usable = source.holds(grid) * ramp(near_foreign, 0.5, 0.1)
-    return -np.log(np.maximum(grey, 0) + np.float32(0.02)), usable
+    core, ground = np.quantile(grey, [0.03, 0.8])
+    floor = max(0.02, (DARKEST_CORE * ground - core) / (1 - DARKEST_CORE))
+    return -np.log(np.maximum(grey, 0) + np.float32(floor)), usable
 
 
 def _first_guess(

@@ -48,6 +48,13 @@ def test_mld_and_ds_are_right_however_the_image_was_processed(lesions, segment, 
     assert ds < 3
 
 
+def test_auto_contrast_does_not_narrow_a_vessel(picture, tube, segment):
+    frame = picture(tube(60))
+    found = measure((frame - frame.min()) / np.ptp(frame), BOX, segment)
+    assert found.reference_px == pytest.approx(12, abs=0.3)
+    assert found.mld_px == pytest.approx(4.8, abs=0.3)
+
+
 def test_the_fit_beats_the_papers_rule(lesions, segment):
     baseline = mean_errors(lesions, segment, method="skeleton")
     assert (mean_errors(lesions, segment) < baseline).all()
