@@ -36,8 +36,10 @@ class CpuNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # Threads that spin on after a pass would take cores from decoding and measuring.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A woken thread often starts on its waker's core, where spinning would hold up both. With
+        # small blocks of work, whichever thread does run takes most of it.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.dynamic_block_base", "4")
         graph = bundle.graph(role).read_bytes()
         with safe_open(bundle.weights(role), "numpy") as file:
             weights = {
