@@ -41,12 +41,12 @@ def evaluate(
     threads: Annotated[int | None, typer.Option(min=1, help="All the cores if absent.")] = None,
 ) -> None:
     """Score a bundle on labelled frames, through the engine that `analyze` and `serve` use."""
-    from engine.pipeline import Engine
     from rich.console import Console
     from rich.progress import track
 
     from engine.bundle import BundleError, load_bundle
     from engine.options import EngineOptions
+    from engine.pipeline import Engine
     from training.data import DataError, load
     from training.evaluation.result import Result
     from training.evaluation.scoring import first_of_each_kind, score
