@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import torch  # noqa: F401  # First, or ultralytics would limit it to one thread.
+from PIL import Image
 
 __all__ = [
     "ROOT",
@@ -21,8 +22,9 @@ __all__ = [
 # Offline, it neither probes the network nor reports analytics or crashes.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
 
-# Importing it writes a settings file, changes how arrays print and stops OpenCV's threads.
-_threads = cv2.getNumThreads()
+# Importing it writes a settings file, changes how arrays print, stops OpenCV's threads, and makes
+# Pillow answer a file that it cannot read by trying to install a plugin.
+_threads, _open_image = cv2.getNumThreads(), Image.open
 with TemporaryDirectory() as os.environ["YOLO_CONFIG_DIR"], np.printoptions():
     from ultralytics.nn.tasks import parse_model
     from ultralytics.utils import ROOT, YAML
@@ -31,3 +33,4 @@ with TemporaryDirectory() as os.environ["YOLO_CONFIG_DIR"], np.printoptions():
     from ultralytics.utils.torch_utils import initialize_weights
 del os.environ["YOLO_CONFIG_DIR"]
 cv2.setNumThreads(_threads)
+Image.open = _open_image

@@ -23,12 +23,12 @@ def refuse(event, arguments):
             raise OSError("refused")
 
 sys.addaudithook(refuse)
-import cv2, numpy, torch
+import cv2, numpy, PIL.Image, torch
 cv2.setNumThreads(3)
 from engine.networks.yolo import Yolo
 Yolo("n", segment=True).eval()(torch.zeros(1, 1, 64, 64))
 from ultralytics.utils import AUTOINSTALL, ONLINE
-print(AUTOINSTALL, ONLINE, cv2.getNumThreads(), numpy.array([0.5]))
+print(AUTOINSTALL, ONLINE, cv2.getNumThreads(), numpy.array([0.5]), PIL.Image.open.__module__)
 """
 
 
@@ -42,7 +42,7 @@ def test_importing_and_running_opens_no_connection_and_leaves_nothing_behind(tmp
     env = os.environ | {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
     env |= {"YOLO_OFFLINE": "false", "YOLO_AUTOINSTALL": "true", "YOLO_VERBOSE": "true"}
     done = subprocess.run([sys.executable, "-c", OFFLINE], env=env, capture_output=True, text=True)
-    assert done.stdout == "False False 3 [0.5]\n", done.stderr
+    assert done.stdout == "False False 3 [0.5] PIL.Image\n", done.stderr
     assert not list(tmp_path.rglob("*ltralytics*"))
 
 
