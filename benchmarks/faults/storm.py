@@ -23,7 +23,7 @@ from pydicom import Dataset
 from benchmarks.faults import Report
 from dicom_node.operations import Operations
 from storage import retention
-from storage.store import Store
+from storage.store import DATABASE_FILE, Store
 from tests.support.node import NodeProcess, files_in, settled
 from tests.support.pacs import Pacs, half_sent, send, tiny_run
 
@@ -124,10 +124,14 @@ class Storm:
         # A refusal is final until an administrator retries it.
         while Operations(self.store, self.node.config, "benchmark").retry_deliveries():
             settled(self.store, PATIENCE_S)
+        self.node.wait_for_worker(self.store)
         time.sleep(1)
         node, workers = self.node.process, self.node.process.children()
         workers_mb = sum(worker.memory_info().rss for worker in workers) / 1e6
-        return node.memory_info().rss / 1e6, workers_mb, sum(p.num_fds() for p in (node, *workers))
+        # The pool opens connections as senders happen to coincide, up to its fixed size.
+        pooled = sum(DATABASE_FILE in file.path for file in node.open_files())
+        files = sum(process.num_fds() for process in (node, *workers)) - pooled
+        return node.memory_info().rss / 1e6, workers_mb, files
 
 
 def run(folder: Path, seed: int, runs: int, kills: int, small_disk: Path | None = None) -> Report:
@@ -165,7 +169,7 @@ def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) 
     retention.apply_retention(storm.store, timedelta(0))
     report.figures["orphans swept"] = retention.sweep_orphans(storm.store, timedelta(0))
     report.require_none("files left after retention", len(files_in(storm.store)))
-    names = ("the node's MB", "the worker's MB", "open files")
+    names = ("the node's MB", "the worker's MB", "open files but the database")
     for name, first, last, slack in zip(
         names, before, after, (MAX_GROWTH_MB, MAX_GROWTH_MB, 0), strict=True
     ):

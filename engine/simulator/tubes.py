@@ -48,7 +48,8 @@ def project(tubes: Sequence[Tube], size: int) -> tuple[Map, Map]:
     """The tubes' attenuation, and the share of each pixel that they cover.
 
     Both are integrated in closed form over one pixel's width across the tube, so a lumen thinner
-    than a pixel casts the right shadow.
+    than a pixel casts the right shadow along a row or column. On a diagonal the pixel grid aliases
+    it: by about 4% from 1.4 px wide, 12% at 1 px and 30% at 0.4 px.
     """
     attenuation, cover = np.zeros((2, size * size), np.float32)
     if tubes:

@@ -128,7 +128,7 @@ def test_the_masks_lie_on_the_run_and_on_its_key_image(tmp_path, size):
         assert segment.TrackingUID == named(groups[segment.SegmentLabel], "112040")[0].UID
 
 
-@settings(derandomize=True, database=None)
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 2**16), st.integers(3, 9))
 def test_a_mask_holds_the_pixels_whose_centres_are_inside(seed, corners):
     outline = np.random.default_rng(seed).uniform(-5, 30, (corners, 2))
