@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.faults.history import fill
-from benchmarks.node import sixty_frames, write_lossless
+from benchmarks.speed.timing import sixty_frames, write_lossless
 from storage.store import Store
 from tests.support.console import Client, running_site
 

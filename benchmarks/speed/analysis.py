@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from benchmarks.baseline import seconds
-from benchmarks.node import write_lossless
 from benchmarks.speed.common import Bench, Row, against
+from benchmarks.speed.timing import write_lossless
 from dicom_node.process import process, write_results
 from dicom_node.reading.source import open_source
 from engine.findings import Analysis

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from benchmarks import baseline
-from benchmarks.node import sixty_frames
+from benchmarks.speed.timing import sixty_frames
 from dicom_node.process import process
 from engine.pipeline import Engine
 

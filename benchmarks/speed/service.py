@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
-from benchmarks.node import command_ms, receiving_mb_s, round_trip_ms, write_lossless
 from benchmarks.speed.common import Bench, Row, against, timed
+from benchmarks.speed.timing import command_ms, receiving_mb_s, round_trip_ms, write_lossless
 from dicom_node.config import load_config
 from dicom_node.operations import open_store
 from tests.support.node import ANGIONODE, NodeProcess, all_jobs, settled, write_config

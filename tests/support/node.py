@@ -132,11 +132,6 @@ class NodeProcess:
     def wait_for_worker(self, store):
         wait_until(lambda: any(node.details["workers"] for node in nodes.alive(store)), 120)
 
-    def peak_mb(self):
-        """Of the node and its workers together."""
-        processes = (self.process, *self.process.children())
-        return sum(memory_bytes(process, "VmHWM") for process in processes) / 1e6
-
     def store(self):
         return closing(open_store(self.config))
 

@@ -1,23 +1,15 @@
-"""The running node's speed and size: receiving, a run's round trip, memory and commands.
-
-python -m benchmarks.node [RUN.dcm]
-
-RUN's frames, or simulated ones, are sent as 60 frames of lossless JPEG.
-"""
+"""Timing a running node: a run's round trip, receiving, and commands."""
 
 import os
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
 
 import imagecodecs
 import numpy as np
-import typer
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 from pynetdicom import AE, AllStoragePresentationContexts, evt
@@ -27,7 +19,7 @@ from dicom_node.reading.source import open_source
 from dicom_node.results.xa import write_xa
 from engine.simulator import simulate_run
 from storage.spool import sync
-from tests.support.node import ANGIONODE, NodeProcess, all_jobs, settled
+from tests.support.node import ANGIONODE, NodeProcess, settled
 from tests.support.pacs import HOST, Pacs, half_sent, storescp, storescu
 from tests.support.xa import as_bytes
 
@@ -129,32 +121,3 @@ def command_ms(*arguments: object) -> float:
         return 1000 * (time.perf_counter() - started)
 
     return statistics.median(once() for _ in range(REPEATS))
-
-
-def measure(folder: Path, source: Path | None = None) -> dict[str, float]:
-    frames, figures = sixty_frames(source), {}
-    with Pacs(keeps_pixels=False) as pacs:
-        settings = {"peers": [pacs.peer()], "console": {"enabled": True, "port": 0}}
-        with NodeProcess.configured(folder, ANGIONODE, **settings) as node, node.store() as store:
-            node.wait_for_worker(store)
-            whole, working = round_trip_ms(node, pacs, frames, folder)
-            figures["last byte in to report stored, ms"] = whole
-            figures["  of which in the worker, ms"] = working
-            figures["  lesions in that run"] = all_jobs(store)[-1].lesion_count
-            for name, speed in receiving_mb_s(node, frames, folder).items():
-                figures[f"receiving, {name}, MB/s"] = speed
-            figures["peak memory of all processes, MB"] = node.peak_mb()
-            figures["--help, ms"] = command_ms("--help")
-            for command in ("check", "status", "jobs", "echo"):
-                figures[f"{command}, ms"] = command_ms(command, "--config", node.path)
-    return figures
-
-
-def main(run: Annotated[Path | None, typer.Argument()] = None) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, figure in measure(Path(folder), run).items():
-            print(f"{name:44} {figure:6.0f}")
-
-
-if __name__ == "__main__":
-    typer.run(main)
