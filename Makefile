@@ -25,7 +25,7 @@ install-dev: .venv/.dev
 peers:
 	apt-get update --quiet
 	DEBIAN_FRONTEND=noninteractive xargs --arg-file .ci/debian-packages.txt \
-		apt-get install --quiet --yes --no-install-recommends
+		apt-get install --quiet --yes
 	command -v npm >/dev/null || apt-get install --quiet --yes --no-install-recommends npm
 
 $(BIN)/pip:
