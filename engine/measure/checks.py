@@ -11,6 +11,8 @@ from engine.measure.vessel import Vessel
 
 MILD_LOSS = 0.25
 """Losing less of the diameter than this, a stretch is not plainly diseased."""
+STEP_LOSS = 0.3
+"""A narrowing deeper than this must be seen to widen again, halfway at least, on both sides."""
 TIGHTEST_LOSS = 0.92
 """A lumen narrower still cannot be told from none."""
 WIDEST_BRIDGE = 0.8 * PER_CALIBRE
@@ -78,4 +80,16 @@ def _overlapped(vessel: Vessel, narrowing: Narrowing) -> str | None:
 
 def _without_reference(vessel: Vessel, narrowing: Narrowing) -> str | None:
     healthy = vessel.sections.clear @ (np.abs(narrowing.loss) < 0.12)
-    return refusal.NO_REFERENCE if healthy < 1.2 * PER_CALIBRE else None
+    if healthy < 1.2 * PER_CALIBRE:
+        return refusal.NO_REFERENCE
+    # A vessel that stays as narrow as its throat may be a smaller one, held to its parent's size.
+    loss, throat = narrowing.loss, narrowing.throat
+    for side in (loss[:throat][::-1], loss[throat:]):
+        beyond = side[2 * PER_CALIBRE :]
+        if (
+            loss[throat] > STEP_LOSS
+            and len(beyond) > PER_CALIBRE
+            and beyond.min() > loss[throat] / 2
+        ):
+            return refusal.NO_REFERENCE
+    return None

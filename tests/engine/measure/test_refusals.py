@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dicom_node.reading.source import open_source
 from engine.measure import Unmeasurable, measure, refusal
 from engine.simulator import simulate_frame
 
@@ -34,6 +35,12 @@ def test_a_stump_may_be_an_occlusion(picture, tube, segment, ds):
 
 def test_a_lumen_that_closes_may_be_an_occlusion(picture, tube, segment):
     assert reason(picture(tube(100, half_length=30)), segment) == refusal.GAP
+
+
+def test_a_large_vessel_that_goes_on_as_a_small_one_is_no_stenosis_to_measure(data, segment):
+    """The left main of this frame divides, and the branch that is followed never widens again."""
+    run = open_source(data / "cine" / "p4_run3.dcm").run
+    assert reason(run.frames[17], segment, (264, 131, 283, 142)) == refusal.NO_REFERENCE
 
 
 def test_a_narrowing_that_leaves_the_image_gets_no_number(picture, tube, segment):
