@@ -13,7 +13,7 @@ SEGMENTS = (
 """In the order of ARCADE's categories, which is the order of the survey network's channels."""
 
 _STRIDE_PX = 8
-# Both chosen on ARCADE's syntax validation frames.
+# Both set by judgement, and not tuned.
 _SURE_OF_ARTERY = 0.8
 _SURE_OF_SEGMENT = 0.8
 

@@ -1,19 +1,22 @@
 """Whether a frame shows a filled coronary artery."""
 
+from typing import Literal, get_args
+
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.run import Frame
 
-_REASONS = {
-    "coronary": None,
+Content = Literal["coronary", "no contrast", "balloon", "ventricle", "other"]
+CONTENTS: tuple[Content, ...] = get_args(Content)
+"""In the order of the survey network's outputs."""
+
+_REASONS: dict[Content, str] = {
     "no contrast": "No coronary artery filled with contrast medium was seen.",
     "balloon": "The run appears to show a balloon, not a filled coronary artery.",
     "ventricle": "The run appears to show a ventricle or the aorta, not a coronary artery.",
     "other": "The run does not appear to show coronary arteries.",
 }
-CONTENTS = tuple(_REASONS)
-"""In the order of the survey network's outputs."""
 
 _MIN_SIDE_PX = 64
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings import Box
-from engine.images import resize
+from engine.images import fitted_size, resize
 from engine.run import Frame
 
 Map = NDArray[np.float32]
@@ -37,8 +37,7 @@ class VesselMap:
 
 def vessel_map(frame: Frame, pixel_aspect: float = 1.0) -> VesselMap:
     rows, columns = frame.shape
-    zoom = _MAP_PX / max(columns, rows * pixel_aspect)
-    width, height = max(round(columns * zoom), 1), max(round(rows * pixel_aspect * zoom), 1)
+    width, height = fitted_size(frame, _MAP_PX, pixel_aspect)
     small = cv2.GaussianBlur(resize(frame, width, height), (0, 0), 0.8)
     dark = cast(Map, cv2.morphologyEx(small, cv2.MORPH_BLACKHAT, np.ones((13, 13), np.uint8)))
     floor, strong = np.quantile(dark[::3, ::3], [0.5, 0.98]).tolist()
@@ -72,9 +71,10 @@ def _match(
     wide, close = (_patch(key.image, centre, n) for n in (_CONTEXT_PX, half))
     around = _patch(other.image, centre, _MARGIN_PX)
 
+    soft_wide, soft_around = _soft(wide), _soft(around)
     fits = []
-    for corner in _likely_corners(wide, around):
-        warp = _refined(_soft(wide), _soft(around), _shift(corner))
+    for corner in _likely_corners(soft_wide, soft_around):
+        warp = _refined(soft_wide, soft_around, _shift(corner))
         if warp is not None:
             warp = _refined(close, around, warp @ _shift(np.full(2, _CONTEXT_PX - half)))
         if warp is not None:
@@ -91,7 +91,7 @@ def _match(
 
 def _likely_corners(patch: Map, around: Map) -> list[NDArray[np.float64]]:
     """Where the patch's corner may lie, judged at half the resolution so as to forgive bending."""
-    small_patch, small_around = (cv2.pyrDown(_soft(image)) for image in (patch, around))
+    small_patch, small_around = cv2.pyrDown(patch), cv2.pyrDown(around)
     scores = cv2.matchTemplate(small_around, small_patch, cv2.TM_CCOEFF_NORMED)
     peaks = (scores == cv2.dilate(scores, np.ones((7, 7), np.uint8))) & (scores > 0)
     y, x = np.nonzero(peaks & (scores > 0.8 * scores.max()))

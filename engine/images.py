@@ -44,10 +44,16 @@ class Letterbox:
     """Input pixels per source pixel, along x and y."""
 
 
-def letterbox(frame: Frame, side_px: int, pixel_aspect: float = 1.0) -> Letterbox:
+def fitted_size(frame: Frame, side_px: int, pixel_aspect: float) -> tuple[int, int]:
+    """The frame's width and height with square pixels, and its longer side this long."""
     rows, columns = frame.shape
     zoom = side_px / max(columns, rows * pixel_aspect)
-    width, height = max(1, round(columns * zoom)), max(1, round(rows * pixel_aspect * zoom))
+    return max(1, round(columns * zoom)), max(1, round(rows * pixel_aspect * zoom))
+
+
+def letterbox(frame: Frame, side_px: int, pixel_aspect: float = 1.0) -> Letterbox:
+    rows, columns = frame.shape
+    width, height = fitted_size(frame, side_px, pixel_aspect)
     batch = np.zeros((1, 1, side_px, side_px), np.float32)
     batch[0, 0, :height, :width] = standardise(resize(frame, width, height))
     return Letterbox(batch, (width, height), np.array([width / columns, height / rows]))

@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from dicom_node.batch import pools
 from dicom_node.batch.inputs import find_inputs, result_folders
 from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
+from dicom_node.cli.common import printable
 from dicom_node.results.instance import product_version
 from dicom_node.results.wording import RESEARCH_USE
 from engine.bundle import load_bundle
@@ -45,9 +46,11 @@ def run_batch(
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     found = find_inputs(paths)
     for error in found.unlisted:
-        console.print(f"{_shown(error.filename)}: cannot be listed: {error.strerror}", style="red")
+        console.print(
+            f"{printable(error.filename)}: cannot be listed: {error.strerror}", style="red"
+        )
     if found.ignored:
-        names = ", ".join(_shown(path.name) for path in found.ignored[:IGNORED_SHOWN])
+        names = ", ".join(printable(path.name) for path in found.ignored[:IGNORED_SHOWN])
         more = ", ..." * (len(found.ignored) > IGNORED_SHOWN)
         console.print(f"Not images, so left out ({len(found.ignored)}): {names}{more}", style="dim")
     if not found.files:
@@ -67,10 +70,10 @@ def run_batch(
             style = {"analysed": None, "skipped": "yellow", "failed": "red"}[finished.status]
             place = f"[{counts.total()}/{len(tasks)}]"
             console.print(
-                f"{place} {_shown(finished.task.folder.name)}: {finished.summary}", style=style
+                f"{place} {printable(finished.task.folder.name)}: {finished.summary}", style=style
             )
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()) if count)
-    console.print(f"{tally}. Results are in {_shown(out)}")
+    console.print(f"{tally}. Results are in {printable(out)}")
     console.print(RESEARCH_USE, style="dim")
     return not counts["failed"] and not found.unlisted
 
@@ -91,8 +94,3 @@ def _run(tasks: Sequence[Task], processes: int | None, scheduler: str | None) ->
     if scheduler:
         return pools.on_cluster(tasks, scheduler)
     return pools.on_processes(tasks, processes or 1)
-
-
-def _shown(name: object) -> str:
-    """A file's name may hold bytes that cannot be printed, or that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "?" for letter in str(name))

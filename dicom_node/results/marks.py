@@ -4,10 +4,10 @@ import numpy as np
 
 from dicom_node.results import canvas, style
 from dicom_node.results.canvas import Pixels, View
-from dicom_node.results.shapes import box_corners
 from engine.findings import Lesion, Measurement
+from engine.regions import box_outline
 
-OUTWARD = np.array(box_corners((-1, -1, 1, 1)))
+OUTWARD = np.array(box_outline((-1, -1, 1, 1)))
 
 
 def badge(page: Pixels, lesion_number: int, x: float, y: float) -> None:
@@ -16,7 +16,7 @@ def badge(page: Pixels, lesion_number: int, x: float, y: float) -> None:
 
 
 def mark_overview(view: View, lesion: Lesion, lesion_number: int) -> None:
-    corners = view.place(box_corners(lesion.box)) + 3 * OUTWARD
+    corners = view.place(box_outline(lesion.box)) + 3 * OUTWARD
     for index, corner in enumerate(corners):
         arms = corner + 0.22 * (corners[[index - 1, (index + 1) % 4]] - corner)
         canvas.line(view.area, [arms[0], corner, arms[1]], style.REGION, 2)

@@ -9,8 +9,9 @@ from dicom_node.reading.header import functional_group, number
 from dicom_node.results import wording
 from dicom_node.results.captures import aspect_ratio
 from dicom_node.results.instance import Subject, item, new_instance
-from dicom_node.results.shapes import box_corners, closed
+from dicom_node.results.shapes import closed
 from engine.findings import Point
+from engine.regions import box_outline
 
 LAYER = "QCA"
 
@@ -69,7 +70,7 @@ def _annotation(subject: Subject) -> Dataset:
     analysis = subject.analysis
     graphics, texts = [], [_text(wording.RESEARCH_USE, (0, subject.header.Rows * 0.95))]
     for lesion_number, lesion in enumerate(analysis.lesions, 1):
-        graphics.append(_polyline(closed(box_corners(lesion.box))))
+        graphics.append(_polyline(closed(box_outline(lesion.box))))
         label = "not measured"
         if measurement := lesion.measurement:
             graphics += [_polyline(closed(measurement.lumen)), _polyline(measurement.mld_line)]

@@ -1,4 +1,4 @@
-"""Boxes and outlines as polylines and masks."""
+"""Outlines as polylines and masks."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings import Outline, Point
-
-
-def box_corners(box: Sequence[float]) -> Outline:
-    x0, y0, x1, y1 = box
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 def closed(outline: Sequence[Point]) -> Outline:

@@ -21,9 +21,10 @@ from dicom_node.results.instance import (
     reference_to,
 )
 from dicom_node.results.kinds import Reference
-from dicom_node.results.shapes import box_corners, closed
+from dicom_node.results.shapes import closed
 from dicom_node.results.summary import lesion_summary, summarise
 from engine.findings import Lesion, Point
+from engine.regions import box_outline
 
 SOP_CLASSES = {"sr": uid.ComprehensiveSRStorage, "sr_3d": uid.Comprehensive3DSRStorage}
 DEVICE_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, PRODUCT).int}"
@@ -105,7 +106,7 @@ def _lesion_groups(subject: Subject, lesion_number: int, lesion: Lesion) -> list
     group = _group(
         subject,
         subject.tracking(lesion_number),
-        closed(box_corners(figures["box"])),
+        closed(box_outline(figures["box"])),
         finding_type=codes.STENOSIS,
         finding_sites=[hd.sr.FindingSite(codes.site(lesion))],
         measurements=_measurements(figures),
@@ -170,7 +171,7 @@ def _no_findings(subject: Subject) -> Group:
     return _group(
         subject,
         ("No lesion detected", uid.generate_uid(None)),
-        closed(box_corners(whole_frame)),
+        closed(box_outline(whole_frame)),
         qualitative_evaluations=[
             hd.sr.QualitativeEvaluation(codes.SUMMARY, codes.WITHOUT_FINDINGS)
         ],

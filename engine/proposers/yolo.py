@@ -11,6 +11,7 @@ from engine.bundle import Thresholds
 from engine.findings import Lesion, Outline
 from engine.images import outline
 from engine.lumen import sigmoid
+from engine.regions import box_outline
 from engine.runtime import Outputs
 
 STRIDES_PX = (8, 16, 32)
@@ -31,7 +32,7 @@ def decode(outputs: Outputs, thresholds: Thresholds) -> list[Lesion]:
     lesions = []
     for index in kept[:_MAX_LESIONS]:
         x0, y0, x1, y1 = boxes[index].tolist()
-        region: Outline = ((x0, y0), (x1, y0), (x1, y1), (x0, y1))
+        region = box_outline((x0, y0, x1, y1))
         if masks:
             coefficients, prototypes = masks
             region = _region(coefficients[:, anchors[index]], prototypes, boxes[index], thresholds)

@@ -1,9 +1,9 @@
 """A seeded X-ray simulator with exact truth: one vessel, a whole frame, or a beating run."""
 
+from engine.content import CONTENTS, Content
 from engine.simulator.arteries import SHAPES, LesionShape, TrueLesion
 from engine.simulator.cine import SimulatedRun, simulate_run
 from engine.simulator.frames import SimulatedFrame, paint_devices, simulate_frame
-from engine.simulator.scenes import CONTENTS, Content
 from engine.simulator.vessel import SimulatedVessel, VesselRanges, simulate_vessel
 
 __all__ = [

@@ -1,11 +1,11 @@
 """What a frame or run shows, laid out but not yet exposed."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
+from engine.content import CONTENTS, Content
 from engine.run import Frame
 from engine.simulator import backgrounds, devices, paths, trees
 from engine.simulator.arteries import Artery
@@ -13,9 +13,6 @@ from engine.simulator.backgrounds import clouds, resized, shadow
 from engine.simulator.paths import CENTRE, SIZE, Path, direction, ellipse, side, wander
 from engine.simulator.trees import Habit, Tree
 from engine.simulator.tubes import Map, Tube
-
-Content = Literal["coronary", "no contrast", "balloon", "ventricle", "other"]
-CONTENTS: tuple[Content, ...] = ("coronary", "no contrast", "balloon", "ventricle", "other")
 
 
 @dataclass(frozen=True)
