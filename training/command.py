@@ -1,5 +1,7 @@
 """`angionode-train train`."""
 
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 def train(
     recipe: Annotated[Path, typer.Argument(help="A recipe file; see config/recipes.")],
-    data: Annotated[Path, typer.Option(help="The data set's folder.")],
+    data: Annotated[list[Path], typer.Option(help="A data set's folder. Repeat it for more.")],
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
     minutes: Annotated[
         float | None, typer.Option(min=0.001, help="A time budget, shared equally by the stages.")
@@ -47,7 +49,7 @@ def train(
         if minutes:
             plan = plan.within(minutes / len(names))
         on = torch.device(choose_device(device))
-        dataset = load(data)
+        dataset = reduce(add, map(load, data))
         print_report(dataset)
         training = Training(plan, out, base)
         for name in names:

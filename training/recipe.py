@@ -45,6 +45,12 @@ class Schedule(Strict):
     keep: Literal["best", "last"] = "best"
     patience: int | None = Field(default=None, gt=0)
     """Stop after this many validations without a better score."""
+    frozen: list[str] = []
+    """Parts of the network that stay as they are, by the start of their names."""
+    keep_statistics: bool = False
+    """Leave batch normalisation's statistics alone: a small batch estimates them badly."""
+    bfloat16: bool = False
+    """Use it on the CPU too: about twice as fast with AVX-512 BF16 or AMX, and slow without."""
     compile: bool = False
     """Use torch.compile on CUDA: a minute or two to start, then faster steps."""
 

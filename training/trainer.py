@@ -26,13 +26,14 @@ Report = Callable[[Record, float], None]
 class MixedPrecision(nn.Module):
     """Runs a network in bfloat16 on CUDA, and leaves augmentation and losses in float32."""
 
-    def __init__(self, network: nn.Module, compiled: bool = False) -> None:
+    def __init__(self, network: nn.Module, compiled: bool = False, on_cpu: bool = False) -> None:
         super().__init__()
+        self._on_cpu = on_cpu
         self.network = network
         self._forward = torch.compile(network.forward) if compiled else network.forward
 
     def forward(self, frames: Tensor) -> Any:
-        with torch.autocast(frames.device.type, torch.bfloat16, enabled=frames.is_cuda):
+        with torch.autocast(frames.device.type, torch.bfloat16, frames.is_cuda or self._on_cpu):
             outputs = self._forward(frames.contiguous(memory_format=torch.channels_last))
         return tree_map_only(Tensor, Tensor.float, outputs)
 
@@ -43,6 +44,12 @@ def fit(
     """Train, or carry on from the folder's state, and leave the weights to keep in the folder."""
     device = next(network.parameters()).device
     network.to(memory_format=torch.channels_last).train()
+    for name, part in network.named_modules():
+        frozen = name.startswith(tuple(schedule.frozen))
+        if frozen:
+            part.requires_grad_(False)
+        if frozen or (schedule.keep_statistics and isinstance(part, nn.BatchNorm2d)):
+            part.eval()
     average = copy.deepcopy(network).eval().requires_grad_(False)
     both = nn.ModuleDict({"network": network, "average": average})
     optimisers = [make_optimiser(network, x, schedule.encoder_rate) for x in schedule.optimisers]
@@ -50,7 +57,7 @@ def fit(
     if record.step:
         checkpoint.restore(folder / STATE, both, optimisers)
     record.device = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    runner = MixedPrecision(network, schedule.compile and device.type == "cuda")
+    runner = MixedPrecision(network, schedule.compile and device.type == "cuda", schedule.bfloat16)
     averaged, trained = _floats(average), _floats(network)
     progress, saved_at, clock = _progress(record, schedule), record.seconds, None
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from training.data.box_table import read_box_table
 from training.data.coco import read_coco
 from training.data.folders import read_folders
 from training.data.reading import Reading, visible_files
@@ -15,7 +16,7 @@ def load(folder: Path) -> Dataset:
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder")
     files = visible_files(folder)
-    for reader in (read_coco, read_yolo, read_folders):
+    for reader in (read_box_table, read_coco, read_yolo, read_folders):
         reading = Reading(folder, files, folder.resolve().name)
         try:
             reader(reading)

@@ -47,7 +47,15 @@ class Reading:
         words = list(_SPLIT.finditer(str(self.relative(path)).lower()))
         return _SPLITS[words[-1].lastindex] if words else "train"
 
-    def add(self, split: Split, path: Path, labels: Sequence[Label], seeks_lesions: bool) -> None:
+    def add(
+        self,
+        split: Split,
+        path: Path,
+        labels: Sequence[Label],
+        seeks_lesions: bool,
+        patient: str | None = None,
+        all_marked: bool = True,
+    ) -> None:
         """Add a frame; `seeks_lesions` says that one without a lesion label has no lesion."""
         shape = image_shape(path)
         for label in labels:
@@ -67,6 +75,8 @@ class Reading:
             vessels=tuple(label.region for label in vessels) or None,
             segments=tuple(SEGMENTS.index(label.kind) for label in vessels) if named else None,
             boxes_only=any(label.is_box for label in lesions),
+            all_marked=all_marked,
+            patient=patient,
         )
         self.frames.append((split, sample))
 

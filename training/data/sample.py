@@ -33,6 +33,9 @@ class Sample:
     """For each of the vessels, its index in `engine.arteries.SEGMENTS`."""
     boxes_only: bool = False
     """Some lesion was labelled with a box, so its mask is a rectangle and teaches no outline."""
+    all_marked: bool = True
+    """False where lesions other than the labelled ones may be in view."""
+    patient: str | None = None
 
     @property
     def has_lesions(self) -> bool:
@@ -82,3 +85,12 @@ class Dataset:
     val: tuple[Sample, ...]
     test: tuple[Sample, ...] = ()
     notes: tuple[Note, ...] = ()
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(
+            f"{self.name} and {other.name}",
+            self.train + other.train,
+            self.val + other.val,
+            self.test + other.test,
+            self.notes + other.notes,
+        )

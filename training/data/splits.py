@@ -75,14 +75,20 @@ def _listed_twins(reading: Reading, samples: list[Sample]) -> _Pairs:
 
 
 def _hold_out(samples: list[Sample], splits: list[Split], pairs: _Pairs) -> set[int]:
-    """About a fifth of the training frames: whole runs if they can be told apart."""
+    """About a fifth of the training frames: whole patients or runs if they can be told apart."""
     indices = [index for index, split in enumerate(splits) if split == "train"]
     wanted = max(1, round(_VAL_SHARE * len(indices)))
     held: set[int] = set()
     for least in (0, TWIN):
         runs = DisjointSet(indices)
+        first_of: dict[str, int] = {}
+        for index in indices:
+            if patient := samples[index].patient:
+                runs.merge(index, first_of.setdefault(patient, index))
         for (first, second), likeness in pairs.items():
-            if likeness >= least and first in runs and second in runs:
+            # Where the patient is known, only the same frame twice joins two of them.
+            enough = TWIN if samples[first].patient else least
+            if likeness >= enough and first in runs and second in runs:
                 runs.merge(first, second)
         for run in sorted(runs.subsets(), key=lambda r: zlib.crc32(samples[min(r)].name.encode())):
             if len(held) < wanted and len(held) + len(run) <= len(indices) / 2:

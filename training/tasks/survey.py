@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from engine.bundle import Strict, Thresholds
 from engine.images import letterbox
 from engine.proposers import propose
+from engine.regions import box_outline
 from training.augment.geometry import affine_grid, bent, chance, uniform, warp
 from training.augment.grey import collimate, standardise, vary_exposure
 from training.corpus import GREY, SEGMENT, SIDE_PX
@@ -32,6 +33,8 @@ class Settings(Strict):
     simulated: int = Field(default=3000, ge=8, lt=1_000_000)
     shares: tuple[float, float, float] = (0.6, 0.28, 0.12)
     """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
+    boxed_share: float = Field(default=0.6, ge=0)
+    """Frames with boxes for labels are drawn this often, on the scale of `shares`."""
     teachers: list[str] = Field(default_factory=list)
     """Earlier stages, or "base", whose mean prediction fills in the labels that a frame lacks."""
     teacher_share: float = Field(default=0.3, ge=0, le=1)
@@ -44,15 +47,22 @@ class SurveyTask:
         self._settings = settings = Settings.model_validate(context.stage.settings)
         if context.stage.network.input_px != SIDE_PX:
             raise RecipeError(f"A survey network's input_px must be {SIDE_PX}.")
+        labelled = [x for x in context.dataset.val if x.has_lesions]
+        outlined = [x for x in labelled if not x.boxes_only]
+        self._by_boxes = not outlined
         self._val = [
             (letterbox(x.read(), SIDE_PX), np.asarray(x.lesion_masks().any(0)))
-            for x in context.dataset.val
-            if x.has_lesions
+            for x in outlined or labelled
         ]
         if not self._val:
             raise RecipeError("Training the survey needs validation frames with lesion labels.")
         self._frames = survey_frames(
-            context, settings.simulated, settings.shares, settings.teachers, settings.teacher_share
+            context,
+            settings.simulated,
+            settings.shares,
+            settings.boxed_share,
+            settings.teachers,
+            settings.teacher_share,
         )
 
     def loss(self, network: nn.Module, progress: float) -> Tensor:
@@ -104,7 +114,11 @@ class SurveyTask:
                 lesions = propose("dense", outputs, least, view)
                 by_count: dict[int, float] = {}
                 for score in _SCORE_THRESHOLDS:
-                    regions = [np.array(x.region) for x in lesions if x.score >= score]
+                    regions = [
+                        np.array(box_outline(x.box) if self._by_boxes else x.region)
+                        for x in lesions
+                        if x.score >= score
+                    ]
                     if len(regions) not in by_count:
                         by_count[len(regions)] = pixel_f1(rasterise(regions, truth.shape), truth)
                     totals[mask, score] += by_count[len(regions)] / len(self._val)

@@ -1,7 +1,9 @@
 """The frames that the survey learns from, with teachers' predictions where labels lack."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from training import corpus
 from training.augment.geometry import affine_grid, warp
 from training.augment.grey import standardise
 from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes
+from training.data import Sample
 from training.recipe import RecipeError
 from training.tasks import Context
 from training.trainer import MixedPrecision
@@ -19,6 +22,10 @@ from training.trainer import MixedPrecision
 _SIMULATED: list[Content | None] = [*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
 """The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
+_BOX_MARGIN = 0.6
+"""The share of a box's half-width over which its vessel fades from lesion to healthy."""
+_FAINTEST_GUESS = 60
+"""Out of 255. A teacher's peak in a box counts as certain if it is at least this high."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,16 @@ def survey_frames(
     context: Context,
     simulated: int,
     shares: tuple[float, float, float],
+    boxed_share: float,
     teachers: list[str],
     teacher_share: float,
 ) -> SurveyFrames:
     samples, folder, device = context.dataset.train, context.folder, context.device
-    if any(sample.boxes_only for sample in samples):
+    boxed = torch.tensor([sample.boxes_only for sample in samples])
+    if boxed.any() and not teachers:
         raise RecipeError(
-            "The survey learns outlines; for lesions marked by boxes use odyssei.toml."
+            "The survey learns outlines, so lesions marked by boxes need a teacher to draw them: "
+            'set teachers = ["base"], as the fine-tune recipe does.'
         )
     if not any(sample.has_lesions for sample in samples):
         raise RecipeError("Training the survey needs training frames with lesion labels.")
@@ -57,8 +67,10 @@ def survey_frames(
     known = labelled.float()
     if teachers:
         path = folder / f"taught-by-{'-'.join(teachers)}.npy"
-        taught = corpus.cached(path, lambda: _teach([context.trained(x) for x in teachers], real))
-        _fill_in(real, on_device(taught), labelled, teacher_share)
+        on_cpu = context.stage.schedule.bfloat16
+        runners = [MixedPrecision(context.trained(x).to(device), on_cpu=on_cpu) for x in teachers]
+        taught = corpus.cached(path, lambda: _teach(runners, real))
+        _fill_in(real, on_device(taught), samples, teacher_share)
         # A teacher that never saw a kind of label has nothing to say about it.
         known = torch.where(labelled, 1, 0.7 * (labelled.any(0) | ("base" in teachers)))
 
@@ -71,13 +83,15 @@ def survey_frames(
         [[0.5 * bool(kind), 0.5 * (kind not in ("coronary", None)), 0] for _, kind, _ in items]
     )
     planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1))])
-    group = torch.cat([torch.where(labelled[:, 0], 0, 1), torch.full((simulated,), 2)])
+    real_group = torch.where(boxed, 3, torch.where(labelled[:, 0], 0, 1))
+    group = torch.cat([real_group, torch.full((simulated,), 2)])
+    group_shares = torch.tensor([*shares, boxed_share])
     seeds = range(max(1, simulated // 10))
     return SurveyFrames(
         planes=planes,
         known=torch.cat([known, drawn_known]).to(device),
         content=torch.cat([torch.zeros(len(samples), dtype=torch.long), content]).to(device),
-        share=(torch.tensor(shares) / group.bincount())[group].to(device),
+        share=(group_shares / group.bincount(minlength=4))[group].to(device),
         middle=_middles(planes),
         devices=on_device(corpus.stack(folder / "devices.npy", corpus.device_planes, seeds)),
     )
@@ -92,9 +106,8 @@ def _middles(planes: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _teach(teachers: list[nn.Module], real: Tensor) -> Planes:
+def _teach(runners: Sequence[nn.Module], real: Tensor) -> Planes:
     """The teachers' lesion, vessel and segment planes for every real frame."""
-    runners = [MixedPrecision(teacher.to(real.device)) for teacher in teachers]
     taught = []
     for grey in real[:, GREY, None].split(32 if real.is_cuda else 2):
         each = torch.ones(len(grey), device=real.device)
@@ -116,10 +129,25 @@ def _teach(teachers: list[nn.Module], real: Tensor) -> Planes:
     return np.concatenate(taught)
 
 
-def _fill_in(real: Tensor, taught: Tensor, labelled: Tensor, teacher_share: float) -> None:
-    for planes, guesses, kinds in zip(real, taught, labelled.tolist(), strict=True):
+def _fill_in(real: Tensor, taught: Tensor, samples: Sequence[Sample], teacher_share: float) -> None:
+    for planes, guesses, sample in zip(real, taught, samples, strict=True):
+        kinds = sample.has_lesions, sample.has_vessels, sample.has_segments
         for plane, guess, has_label in zip((LESION, VESSEL, SEGMENT), guesses, kinds, strict=True):
             if not has_label:
                 planes[plane] = guess
+            elif plane == LESION and sample.boxes_only:
+                planes[plane] = _from_boxes(planes[plane], guess, guesses[1], sample.all_marked)
             elif plane == LESION:
                 planes[plane] = torch.lerp(planes[plane].float(), guess.float(), teacher_share)
+
+
+def _from_boxes(boxes: Tensor, lesion: Tensor, vessel: Tensor, all_marked: bool) -> Tensor:
+    """Outline boxed lesions: what the teacher sees there, and the vessel in each box's middle."""
+    inside = (boxes > 127).cpu().numpy().astype(np.uint8)
+    depth = torch.from_numpy(cv2.distanceTransform(inside, cv2.DIST_L2, 3)).to(boxes.device)
+    # A box's corners hold side branches and healthy ends more often than disease.
+    middle = (depth / (_BOX_MARGIN * depth.max() + 1e-6)).clamp(max=1)
+    seen = lesion / (lesion * (depth > 0)).max().clamp(min=_FAINTEST_GUESS)
+    found = torch.maximum(seen * (depth / 4).clamp(max=1), middle * (vessel / 160).clamp(max=1))
+    found = 255 * found.clamp(max=1)
+    return found if all_marked else torch.maximum(found, lesion)
