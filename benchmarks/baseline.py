@@ -23,7 +23,7 @@ def odyssei(device: str = "cpu") -> Callable[[], object]:
     """
     import torch
 
-    from engine import networks
+    from engine.inference import networks
 
     detector = networks.build("yolo", scale="m").to(device).eval()
     segmenter = networks.build("deeplab", encoder="resnet101").to(device).eval()

@@ -13,12 +13,12 @@ import torch
 import typer
 
 from benchmarks.baseline import odyssei, seconds
-from engine.bundle import load_bundle
+from engine.findings.run import Run
 from engine.images import read_image
+from engine.inference.bundle import load_bundle
+from engine.inference.runtime import open_network
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Run
-from engine.runtime import open_network
 
 
 def main(arcade: Path, model: Path | None = None, frames: int = 60) -> None:

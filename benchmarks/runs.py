@@ -14,13 +14,13 @@ import typer
 
 from dicom_node.process import process
 from dicom_node.reading.source import open_source
-from engine.confirm import read_neighbours
 from engine.findings import Analysis, Box, Lesion, Measurement, Outline
-from engine.key_frame import choose_key_frame
+from engine.findings.run import Frame
 from engine.measure import measure
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Frame
+from engine.temporal.confirm import read_neighbours
+from engine.temporal.key_frame import choose_key_frame
 
 # The phantom shows coronary arteries that are not real, so either outcome is right for it.
 RIGHT_OUTCOMES = {"rca_ecg": ("analysed",), "ge_phantom_calibrated": ("analysed", "skipped")}

@@ -17,7 +17,7 @@ from dicom_node.results.xa import write_xa
 from dicom_node.service.node import Node
 from engine.simulator import simulate_run
 from engine.simulator.arteries import TrueLesion
-from storage import history
+from storage.records import history
 from storage.schema import Row
 
 SEED = 1

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dicom_node.results.wording import RESEARCH_USE
-from storage.cohort import Cohort, lesion_rows
+from storage.records.cohort import Cohort, lesion_rows
 from storage.store import Store
 
 COLUMNS = (

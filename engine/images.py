@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from engine.findings import Outline
-from engine.run import Frame
+from engine.findings.run import Frame
 
 
 def read_image(path: Path) -> Frame:

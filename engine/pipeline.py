@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 
 from engine.arteries import name_artery
-from engine.bundle import Role, load_bundle
-from engine.confirm import Measure, confirm
-from engine.content import why_empty, why_not_coronary
 from engine.findings import Analysis, Artery, Box, Lesion, Measurement, Outline
+from engine.findings.run import Frame, Run
 from engine.images import Letterbox, letterbox
-from engine.key_frame import KeyFrame, choose_key_frame
-from engine.lumen import LumenSegmenter
+from engine.inference.bundle import Role, load_bundle
+from engine.inference.content import why_empty, why_not_coronary
+from engine.inference.lumen import LumenSegmenter
+from engine.inference.proposers import propose
+from engine.inference.runtime import Outputs, choose_device, open_network
 from engine.measure import Unmeasurable, measure
 from engine.options import EngineOptions
-from engine.proposers import propose
 from engine.regions import box_outline, diseased_stretch, distinct
-from engine.run import Frame, Run
-from engine.runtime import Outputs, choose_device, open_network
+from engine.temporal.confirm import Measure, confirm
+from engine.temporal.key_frame import KeyFrame, choose_key_frame
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import audit, outbox
 from storage.errors import StorageError
-from storage.jobs import BACKGROUND
+from storage.queue import outbox
+from storage.queue.jobs import BACKGROUND
+from storage.records import audit
 from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, instances, jobs, now
 from storage.spool import remove
 from storage.store import Store

@@ -6,7 +6,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from storage import nodes, schema
+from storage import schema
+from storage.queue import nodes
 from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, deliveries, jobs
 from storage.store import Store
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.findings.run import Frame
 from engine.images import resize
-from engine.run import Frame
 
 _WIDEST_VESSEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (17, 17))  # At half size.
 

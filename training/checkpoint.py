@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from engine.bundle import Thresholds
+from engine.inference.bundle import Thresholds
 
 STATE = "state.safetensors"
 KEPT = "kept.safetensors"

@@ -34,8 +34,8 @@ def train(
     """Train a recipe's networks, and write them as a model bundle in OUT/bundle."""
     import torch
 
-    from engine.bundle import BundleError
-    from engine.runtime import choose_device
+    from engine.inference.bundle import BundleError
+    from engine.inference.runtime import choose_device
     from training.data import DataError, load, print_report
     from training.recipe import RecipeError, load_recipe
     from training.stages import Training

@@ -16,8 +16,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from skimage.morphology import skeletonize
 
+from engine.findings.run import Frame
 from engine.images import resize
-from engine.run import Frame
 from engine.simulator import Content, VesselRanges, paint_devices, simulate_frame, simulate_vessel
 from training.backdrops import darkness, without_arteries
 from training.data import Sample

@@ -12,7 +12,15 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from engine.bundle import GRAPH_WEIGHTS, MANIFEST, Bundle, Manifest, NetworkSpec, Role, checksum
+from engine.inference.bundle import (
+    GRAPH_WEIGHTS,
+    MANIFEST,
+    Bundle,
+    Manifest,
+    NetworkSpec,
+    Role,
+    checksum,
+)
 
 
 def write_bundle(

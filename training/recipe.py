@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from engine.bundle import NetworkSpec, Role, Strict
+from engine.inference.bundle import NetworkSpec, Role, Strict
 
 
 class RecipeError(Exception):

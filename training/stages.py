@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from engine import networks
-from engine.bundle import Bundle, load_bundle
+from engine.inference import networks
+from engine.inference.bundle import Bundle, load_bundle
 from training.checkpoint import KEPT, STATE, read_record
 from training.data import Dataset
 from training.export import write_bundle

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.faults import history, large, mutations, storm
-from dicom_node.service.logs import silence_libraries
+from dicom_node.logs import silence_libraries
 
 
 def main(

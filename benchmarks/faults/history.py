@@ -9,7 +9,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.faults import Report
-from storage import history, jobs, outbox, schema
+from storage import schema
+from storage.queue import jobs, outbox
+from storage.records import history
 from storage.status import status
 from storage.store import Store
 from tests.support.queue import analyse, arrive, deliver

@@ -21,7 +21,7 @@ import psutil
 from pydicom import Dataset
 
 from benchmarks.faults import Report
-from dicom_node.operations import Operations
+from dicom_node.service.operations import Operations
 from storage import retention
 from storage.store import DATABASE_FILE, Store
 from tests.support.node import NodeProcess, files_in, settled

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import cv2
 import numpy as np
 
-from engine.run import Frame
+from engine.findings.run import Frame
 
 Change = Callable[[Frame, np.ndarray], tuple[Frame, np.ndarray]]
 """From a frame and some (x, y) points on it to both changed alike."""

@@ -10,11 +10,11 @@ import numpy as np
 from benchmarks.measurement.common import CHANGES, error_text, print_steadiness, print_table
 from benchmarks.measurement.sheets import contact_sheet
 from engine.findings import Box, Measurement, Method
+from engine.findings.run import Frame
 from engine.measure import Unmeasurable, measure
 from engine.measure.curves import normals, smooth
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Frame
 from training.data import load
 from training.data.raster import rasterise
 from training.evaluation.masks import pixel_f1

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from engine.findings import Box, Measurement, Outline
+from engine.findings.run import Frame
 from engine.regions import box_outline
-from engine.run import Frame
 
 TILE_PX, COLUMNS = 220, 8
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.measurement.common import CHANGES, error_text, print_steadiness, print_table
 from engine.findings import Method
-from engine.run import Frame
+from engine.findings.run import Frame
 from engine.simulator import VesselRanges, simulate_vessel
 
 FIRST_SEED = 3_000_000

@@ -15,7 +15,7 @@ from benchmarks.speed.timing import write_lossless
 from dicom_node.process import process, write_results
 from dicom_node.reading.source import open_source
 from engine.findings import Analysis
-from engine.key_frame import choose_key_frame
+from engine.temporal.key_frame import choose_key_frame
 
 
 def one_frame(bench: Bench) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from functools import partial
 from benchmarks.speed.common import Bench, Row, against, timed
 from benchmarks.speed.timing import command_ms, receiving_mb_s, round_trip_ms, write_lossless
 from dicom_node.config import load_config
-from dicom_node.operations import open_store
+from dicom_node.service.operations import open_store
 from tests.support.node import ANGIONODE, NodeProcess, all_jobs, settled, write_config
 from tests.support.pacs import Pacs, send
 

@@ -14,7 +14,7 @@ from dicom_node.backfill.finding import Search, Study
 from dicom_node.backfill.pacing import Pace
 from dicom_node.cli.common import print_table, printable
 from dicom_node.network.destinations import PeerError
-from storage import backfills, peers
+from storage.queue import backfills, peers
 
 FAILURES_IN_A_ROW = 10
 FAILURES_AT_THE_START = 3

@@ -10,16 +10,16 @@ from pynetdicom import build_context, build_role, evt
 from pynetdicom.events import Event
 from sqlalchemy.exc import SQLAlchemyError
 
-from dicom_node import intake
 from dicom_node.backfill.archive import GET, MOVE, Archive, SetUpError, identifier, status_of
 from dicom_node.backfill.finding import Study, angiography_series
 from dicom_node.network.destinations import PeerError
 from dicom_node.network.dimse import SYNTAXES
 from dicom_node.network.incoming import Incoming, Provider
-from dicom_node.network.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
-from dicom_node.operations import is_disk_full
 from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES, UnreadableError
-from storage import backfills
+from dicom_node.service import intake
+from dicom_node.service.operations import is_disk_full
+from dicom_node.service.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
+from storage.queue import backfills
 from storage.store import Store
 
 UNKNOWN_DESTINATION, SOME_WARNED_OR_FAILED = 0xA801, 0xB000

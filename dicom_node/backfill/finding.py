@@ -11,9 +11,9 @@ from datetime import date, timedelta
 from functools import partial
 
 from dicom_node.backfill.archive import Matches
-from dicom_node.intake import storable
 from dicom_node.network.destinations import PeerError
 from dicom_node.reading.header import number
+from dicom_node.service.intake import storable
 
 DAYS_A_QUERY = 32
 DAY_S = 86400

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from dicom_node.backfill.archive import SetUpError
 from dicom_node.config import Config
-from storage import backfills, nodes, retention
+from storage import retention
+from storage.queue import backfills, nodes
 from storage.store import Store
 
 POLL_S = 0.2

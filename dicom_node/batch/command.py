@@ -15,11 +15,11 @@ from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
 from dicom_node.cli.common import printable
 from dicom_node.results.instance import product_version
 from dicom_node.results.wording import RESEARCH_USE
-from engine.bundle import load_bundle
 from engine.findings import Box
+from engine.inference.bundle import load_bundle
+from engine.inference.runtime import choose_device
 from engine.options import EngineOptions
 from engine.pipeline import usable_cores
-from engine.runtime import choose_device
 
 FILES_PER_PROCESS = 12
 """With fewer, starting a process costs more than it saves."""

@@ -45,7 +45,7 @@ def analyze(
         raise typer.BadParameter("it needs angionode's `dask` extra", param_hint="--scheduler")
 
     from dicom_node.batch.command import make_request, run_batch
-    from engine.bundle import BundleError
+    from engine.inference.bundle import BundleError
     from engine.options import EngineOptions
 
     least = EngineOptions.min_ds_percent if min_ds is None else min_ds

@@ -13,7 +13,7 @@ import typer
 
 if TYPE_CHECKING:
     from dicom_node.config import Config
-    from dicom_node.operations import Operations
+    from dicom_node.service.operations import Operations
 
 ConfigOption = Annotated[
     Path | None,
@@ -66,7 +66,7 @@ def has_run(config: "Config") -> bool:
 @contextmanager
 def administration(config_file: Path | None, *, creates: bool = False) -> Iterator["Operations"]:
     from dicom_node.config import config_path, load_config
-    from dicom_node.operations import Operations, open_store
+    from dicom_node.service.operations import Operations, open_store
 
     with plain_errors(), database_errors():
         config = load_config(config_path(config_file), routes=False)

@@ -36,9 +36,9 @@ def demo(
 ) -> None:
     """Start a node and a stand-in PACS on loopback, and make one full round trip."""
     from dicom_node import demo as steps
+    from dicom_node.logs import configure_logs
     from dicom_node.network.stand_in import StandInPacs
     from dicom_node.results.wording import RESEARCH_USE
-    from dicom_node.service.logs import configure_logs
     from dicom_node.service.node import Node
 
     if console is None:

@@ -35,7 +35,7 @@ def export(
 ) -> None:
     """Write one row for each lesion as CSV, without patient identifiers unless asked."""
     from dicom_node.export import lesions_csv
-    from storage.cohort import Cohort
+    from storage.records.cohort import Cohort
 
     patient_ids = read_patient_ids(patients)
     cohort = Cohort(

@@ -16,7 +16,7 @@ from dicom_node.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from storage.history import Page
+    from storage.records.history import Page
     from storage.schema import Row
 
 PageOption = Annotated[int, typer.Option(min=1, help="Page 1 holds the newest.")]
@@ -74,7 +74,7 @@ def jobs(
     as_json: JsonOption = False,
 ) -> None:
     """List jobs, newest first."""
-    from storage import history
+    from storage.records import history
 
     with administration(config) as operations:
         found = history.search_jobs(operations.store, search, state and state.value, page)
@@ -96,7 +96,7 @@ def jobs(
 
 def show(job: JobArgument, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Show one job with its lesions, files and deliveries."""
-    from storage import history
+    from storage.records import history
 
     with administration(config) as operations:
         detail = history.job_detail(operations.store, job)
@@ -140,7 +140,7 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """List who sent what, where results went and what administrators did."""
-    from storage import history
+    from storage.records import history
 
     with administration(config) as operations:
         found = history.search_audit(operations.store, search, page)

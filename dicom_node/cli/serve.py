@@ -58,7 +58,7 @@ def console_of(node: "Node") -> AbstractContextManager[str | None]:
 def _run(config_file: Path | None, serves: bool) -> None:
     signals = listen_for_signals()
     from dicom_node.config import config_path
-    from dicom_node.service.logs import configure_logs
+    from dicom_node.logs import configure_logs
     from dicom_node.service.node import Node
 
     os.umask(0o077)

@@ -66,7 +66,7 @@ def echo(
 ) -> None:
     """Ask peers whether they are there."""
     from dicom_node.config import config_path, load_config
-    from dicom_node.operations import ask_peer, reachable_peer
+    from dicom_node.service.operations import ask_peer, reachable_peer
 
     with plain_errors(), ExitStack() as stack:
         settings = load_config(config_path(config), routes=False)
@@ -94,10 +94,10 @@ def explain(
 ) -> None:
     """Say what the node would do with a file, and why."""
     from dicom_node.config import config_path, load_config
-    from dicom_node.intake import examine
+    from dicom_node.logs import silence_libraries
     from dicom_node.network.access import check_titles
     from dicom_node.reading.support import UnreadableError
-    from dicom_node.service.logs import silence_libraries
+    from dicom_node.service.intake import examine
 
     silence_libraries()
     with plain_errors():

@@ -16,9 +16,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from dicom_node.logs import locate, silence_libraries
 from dicom_node.reading.source import Source, open_source
 from dicom_node.reading.support import UnreadableError
-from dicom_node.service.logs import locate, silence_libraries
 
 JPEG_QUALITY = 92
 THUMBNAIL_PX = 320

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from dicom_node.results import wording
-from engine.run import Calibration
+from engine.findings.run import Calibration
 from storage.schema import now
 
 KIND_NAMES = {

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dicom_node.config.settings import Console
 from dicom_node.console.server import EVERY_ADDRESS
 from dicom_node.console.sessions import Sessions
-from dicom_node.service.logs import locate
+from dicom_node.logs import locate
 
 PROBES = ("/healthz", "/readyz")
 """Orchestrators call these by any address, so their Host is not checked."""

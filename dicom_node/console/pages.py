@@ -15,8 +15,8 @@ from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results import wording
 from dicom_node.results.kinds import DEFAULT_KINDS
-from storage import history
 from storage.errors import StorageError
+from storage.records import history
 from storage.schema import now
 
 AT_A_GLANCE = 6

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from storage import history
+from storage.records import history
 from storage.schema import Row, lesions
 from storage.store import Store
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 
 from dicom_node.console.cine import Projector
-from dicom_node.operations import Operations
 from dicom_node.service.node import Node
-from storage import history
+from dicom_node.service.operations import Operations
 from storage.errors import StorageError
+from storage.records import history
 from storage.schema import Row
 from storage.store import Store
 

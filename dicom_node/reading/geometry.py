@@ -9,7 +9,7 @@ from pydicom.valuerep import DT
 
 from dicom_node.reading.header import functional_group, number, numbers
 from dicom_node.reading.support import ENHANCED_XA
-from engine.run import Calibration, CalibrationMethod
+from engine.findings.run import Calibration, CalibrationMethod
 
 PLAUSIBLE_SPACING_MM = (0.01, 2.0)
 MAX_MAGNIFICATION = 4.0

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from dicom_node.reading.header import functional_group, number, numbers
-from engine.run import Frame
+from engine.findings.run import Frame
 
 MIN_OPEN_SHARE = 0.05
 """An opening smaller than this is a placeholder, such as four edges of zero."""

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from dicom_node.reading import geometry, pictures, shutters
+from dicom_node.reading import geometry, shutters
 from dicom_node.reading.content import Plain
 from dicom_node.reading.grey import grey_table
 from dicom_node.reading.header import DicomFile, dicom_start, open_dicom
 from dicom_node.reading.pixels import NativePixels, locate_pixels
 from dicom_node.reading.support import UnreadableError
-from engine.run import Frame, Run
+from engine import pictures
+from engine.findings.run import Frame, Run
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from highdicom.sr import CodedConcept as Code
 
 from engine.findings import Artery, Lesion
-from engine.run import CalibrationMethod
+from engine.findings.run import CalibrationMethod
 
 PRIVATE_SCHEME = "99ANGIONODE"
 

@@ -18,7 +18,7 @@ from dicom_node.reading.header import number, run_label
 from dicom_node.reading.support import PRODUCT
 from dicom_node.results.kinds import Kind, Reference
 from engine.findings import Analysis
-from engine.run import Calibration
+from engine.findings.run import Calibration
 
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"),

@@ -9,7 +9,7 @@ from dicom_node.results import canvas, marks, style, wording
 from dicom_node.results.canvas import Pixels
 from dicom_node.results.card import draw_card
 from engine.findings import Analysis
-from engine.run import Frame
+from engine.findings.run import Frame
 
 MARGIN = 16
 GAP = 12

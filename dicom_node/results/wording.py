@@ -1,7 +1,7 @@
 """What the results say in words, so that every kind of result says the same."""
 
 from engine.findings import Analysis, Lesion, Method
-from engine.run import Calibration, CalibrationMethod
+from engine.findings.run import Calibration, CalibrationMethod
 
 RESEARCH_USE = (
     "Unverified research result. Not a cleared medical device; not for diagnosis or treatment."

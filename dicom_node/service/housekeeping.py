@@ -7,8 +7,9 @@ import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.config import Config
-from dicom_node.operations import check_peer
-from storage import audit, backup, retention
+from dicom_node.service.operations import check_peer
+from storage import backup, retention
+from storage.records import audit
 from storage.schema import now
 from storage.spool import remove
 from storage.store import Store

@@ -14,13 +14,14 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.config import Config, ConfigError, load_config
 from dicom_node.network import tls
-from dicom_node.network.receiver import Receiver
-from dicom_node.operations import Operations, is_disk_full, open_store
 from dicom_node.service.housekeeping import Housekeeping
 from dicom_node.service.loop import Loop
+from dicom_node.service.operations import Operations, is_disk_full, open_store
+from dicom_node.service.receiver import Receiver
 from dicom_node.service.sender import Sender
 from dicom_node.service.supervisor import Supervisor
-from storage import audit, jobs, nodes, outbox, peers
+from storage.queue import jobs, nodes, outbox, peers
+from storage.records import audit
 from storage.store import Bell
 
 DRAIN_S = 20

@@ -14,7 +14,8 @@ from dicom_node.config.settings import Analysis
 from dicom_node.results.kinds import DEFAULT_KINDS
 from dicom_node.service.loop import Loop
 from dicom_node.service.worker_process import WorkerError, WorkerProcess
-from storage import jobs, schema
+from storage import schema
+from storage.queue import jobs
 from storage.schema import Row
 from storage.spool import remove
 from storage.store import Store

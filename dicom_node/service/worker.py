@@ -15,12 +15,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from dicom_node.logs import locate, silence_libraries
 from dicom_node.process import process, write_results
 from dicom_node.results.kinds import Reference
 from dicom_node.results.seg import load_standard
 from dicom_node.results.summary import summarise
-from dicom_node.service.logs import locate, silence_libraries
-from engine.bundle import BundleError
+from engine.inference.bundle import BundleError
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 
@@ -70,7 +70,7 @@ def _serve(line: Connection, make_engine: Callable[[EngineOptions], Engine]) -> 
 
 
 def _analyse(task: dict[str, Any], engine: Engine) -> dict[str, Any]:
-    """Writes the results into the task's folder; returns a `storage.jobs.Completion`'s fields."""
+    """Writes the results into the task's folder; returns a `storage.queue.jobs.Completion`'s fields."""
     box = tuple(task["box"]) if task["box"] else None
     outcome = process(Path(task["file"]), engine, frame_index=task["frame_index"], box=box)
     predecessors = [Reference(*uids) for uids in task["predecessors"]]

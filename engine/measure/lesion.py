@@ -3,6 +3,7 @@
 import numpy as np
 
 from engine.findings import Box, DiameterCurve, Measurement, Method, Outline
+from engine.findings.run import Frame
 from engine.measure.checks import reason_to_refuse
 from engine.measure.curves import Points
 from engine.measure.narrowing import Narrowing, find_narrowing
@@ -12,7 +13,6 @@ from engine.measure.refusal import Unmeasurable
 from engine.measure.sections import Sections
 from engine.measure.skeleton import by_skeleton
 from engine.measure.vessel import SegmentLumen, Vessel, find_vessel
-from engine.run import Frame
 
 
 def measure(

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from engine.findings import Box
+from engine.findings.run import Frame
 from engine.measure.curves import Flags, Points
-from engine.run import Frame
 
 
 @dataclass(frozen=True)

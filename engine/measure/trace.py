@@ -10,9 +10,9 @@ Everything here is in the mask's own indices, column + i row.
 import cv2
 import numpy as np
 
+from engine.findings.run import Frame
 from engine.measure import refusal
 from engine.measure.curves import Points, Values, ramp
-from engine.run import Frame
 
 STEP_PX = 3.0
 LOOK_AHEAD_STEPS = 9

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from engine.findings import Box, Outline
+from engine.findings.run import Frame
 from engine.measure import refusal
 from engine.measure.curves import (
     Flags,
@@ -21,7 +22,6 @@ from engine.measure.curves import (
 from engine.measure.patch import Patch, cut, rescale
 from engine.measure.sections import Sections, calibre_along, cut_sections
 from engine.measure.trace import trace
-from engine.run import Frame
 
 SegmentLumen = Callable[[Frame], Frame]
 

@@ -1,6 +1,6 @@
 """A seeded X-ray simulator with exact truth: one vessel, a whole frame, or a beating run."""
 
-from engine.content import CONTENTS, Content
+from engine.inference.content import CONTENTS, Content
 from engine.simulator.arteries import SHAPES, LesionShape, TrueLesion
 from engine.simulator.cine import SimulatedRun, simulate_run
 from engine.simulator.frames import SimulatedFrame, paint_devices, simulate_frame

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engine.run import Frame
+from engine.findings.run import Frame
 from engine.simulator.imaging import blurred
 from engine.simulator.paths import (
     CENTRE,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.run import Calibration, Run
+from engine.findings.run import Calibration, Run
 from engine.simulator import backgrounds, scenes
 from engine.simulator.arteries import Artery
 from engine.simulator.frames import SimulatedFrame, render

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from engine.run import Frame
+from engine.findings.run import Frame
 from engine.simulator import backgrounds, devices
 from engine.simulator.arteries import TrueLesion
 from engine.simulator.imaging import Imaging, expose

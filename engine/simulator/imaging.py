@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from engine.run import Frame
+from engine.findings.run import Frame
 from engine.simulator.tubes import Map
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
-from engine.content import CONTENTS, Content
-from engine.run import Frame
+from engine.findings.run import Frame
+from engine.inference.content import CONTENTS, Content
 from engine.simulator import backgrounds, devices, paths, trees
 from engine.simulator.arteries import Artery
 from engine.simulator.backgrounds import clouds, resized, shadow

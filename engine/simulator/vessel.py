@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from engine.run import Frame
+from engine.findings.run import Frame
 from engine.simulator import backgrounds, paths
 from engine.simulator.arteries import (
     LENGTH_IN_DIAMETERS,

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from dicom_node.cli import app
 from dicom_node.export import COLUMNS, IDENTIFIERS, csv_line
-from storage import history
+from storage.records import history
 from storage.store import Store
 from tests.support.node import write_config
 from tests.support.queue import analyse, arrive

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from engine.arteries import SEGMENTS, artery_of, name_artery
+from engine.findings.run import Run
 from engine.images import resize
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Run
 from engine.simulator import VesselRanges, simulate_run, simulate_vessel
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from storage import jobs, outbox, retention
+from storage import retention
+from storage.queue import jobs, outbox
 from storage.store import Store
 from tests.support.queue import arrive, complete, deliver, let_time_pass
 

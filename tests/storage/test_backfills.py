@@ -1,4 +1,6 @@
-from storage import backfills, history, jobs, retention
+from storage import retention
+from storage.queue import backfills, jobs
+from storage.records import history
 from tests.support.queue import analyse, arrive
 
 BACKFILL = backfills.order({})

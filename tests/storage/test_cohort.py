@@ -1,8 +1,9 @@
 from datetime import date
 
-from storage import cohort, jobs
-from storage.cohort import Cohort, lesion_rows
-from storage.jobs import Completion, Order
+from storage.queue import jobs
+from storage.queue.jobs import Completion, Order
+from storage.records import cohort
+from storage.records.cohort import Cohort, lesion_rows
 from tests.support.queue import analyse, arrive
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from storage import history, jobs
 from storage.errors import StorageError
-from storage.jobs import Order
+from storage.queue import jobs
+from storage.queue.jobs import Order
+from storage.records import history
 from storage.status import status
 from tests.support.queue import analyse, arrive, deliver
 

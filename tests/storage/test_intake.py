@@ -2,9 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from storage import history, intake, jobs, retention
-from storage.intake import Admission, Instance
-from storage.jobs import Order
+from storage import retention
+from storage.queue import intake, jobs
+from storage.queue.intake import Admission, Instance
+from storage.queue.jobs import Order
+from storage.records import history
 from tests.support.queue import analyse, arrive, deliver
 
 

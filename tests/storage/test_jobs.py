@@ -2,9 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from storage import history, jobs, nodes
 from storage.errors import StorageError
-from storage.jobs import Order
+from storage.queue import jobs, nodes
+from storage.queue.jobs import Order
+from storage.records import history
 from tests.support.queue import TO_PACS, analyse, arrive, complete, deliver, let_time_pass
 
 

@@ -1,5 +1,6 @@
-from storage import history, jobs, outbox, peers
-from storage.jobs import Order
+from storage.queue import jobs, outbox, peers
+from storage.queue.jobs import Order
+from storage.records import history
 from storage.status import status
 from tests.support.queue import analyse, arrive, deliver, let_time_pass
 

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from storage import jobs, peers
 from storage.errors import StorageError
+from storage.queue import jobs, peers
 from storage.store import Store
 from tests.support.node import write_config
 from tests.support.postgres import PASSWORD

@@ -3,9 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from storage import backup, history, jobs, retention
+from storage import backup, retention
 from storage.errors import StorageError
-from storage.jobs import Order
+from storage.queue import jobs
+from storage.queue.jobs import Order
+from storage.records import history
 from storage.store import Store
 from tests.support.queue import analyse, arrive, complete, deliver
 

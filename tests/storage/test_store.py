@@ -6,8 +6,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from storage import history, schema
+from storage import schema
 from storage.errors import StorageError
+from storage.records import history
 from storage.store import DATABASE_FILE, Store
 from tests.support.queue import arrive
 

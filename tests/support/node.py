@@ -11,11 +11,12 @@ from unittest import mock
 import psutil
 
 from dicom_node.config import load_config
-from dicom_node.operations import open_store
+from dicom_node.logs import configure_logs
 from dicom_node.service import worker_process
-from dicom_node.service.logs import configure_logs
 from dicom_node.service.node import Node
-from storage import history, nodes
+from dicom_node.service.operations import open_store
+from storage.queue import nodes
+from storage.records import history
 from storage.status import status
 from tests.support import scripted
 from tests.support.pacs import HOST, calling, wait_until

@@ -3,9 +3,10 @@
 import uuid
 from datetime import timedelta
 
-from storage import intake, jobs, outbox, schema
-from storage.intake import Instance
-from storage.jobs import Completion, Order
+from storage import schema
+from storage.queue import intake, jobs, outbox
+from storage.queue.intake import Instance
+from storage.queue.jobs import Completion, Order
 
 TO_PACS = Order(destinations={"PACS": ("seg", "sr")})
 LESION = dict.fromkeys(schema.LESION_FIGURES, 1.0) | {"ds_percent": 70.0}

@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from typer.testing import CliRunner
 
-from engine.bundle import load_bundle
+from engine.findings.run import Run
+from engine.inference.bundle import load_bundle
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Run
 from engine.simulator import simulate_frame
 from training.augment.geometry import affine_grid, warp
 from training.cli import app

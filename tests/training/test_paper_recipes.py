@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from engine import networks
-from engine.bundle import NetworkSpec
+from engine.findings.run import Run
+from engine.inference import networks
+from engine.inference.bundle import NetworkSpec
+from engine.inference.runtime import CpuNetwork
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.run import Run
-from engine.runtime import CpuNetwork
 from tests.support.bars import bar_sample
 from training.data import Dataset
 from training.export import write_bundle

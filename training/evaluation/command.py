@@ -44,7 +44,7 @@ def evaluate(
     from rich.console import Console
     from rich.progress import track
 
-    from engine.bundle import BundleError, load_bundle
+    from engine.inference.bundle import BundleError, load_bundle
     from engine.options import EngineOptions
     from engine.pipeline import Engine
     from training.data import DataError, load

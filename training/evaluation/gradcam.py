@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from engine import networks
-from engine.bundle import Bundle, Role
+from engine.findings.run import Frame
 from engine.images import letterbox, resize
+from engine.inference import networks
+from engine.inference.bundle import Bundle, Role
 from engine.measure.vessel import USUAL_FRAME_PX
-from engine.run import Frame
 
 
 class GradCam:

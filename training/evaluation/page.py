@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from engine.run import Frame
+from engine.findings.run import Frame
 from training.evaluation.boxes import precision_curves
 from training.evaluation.result import Result
 from training.evaluation.scoring import Case

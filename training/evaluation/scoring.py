@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from engine.findings import Analysis, Box, Measurement, Outline
+from engine.findings.run import Frame, Run
 from engine.measure import Unmeasurable, measure
 from engine.pipeline import Engine
-from engine.run import Frame, Run
 from training.data import Sample
 from training.data.raster import trace
 from training.evaluation.boxes import mask_boxes

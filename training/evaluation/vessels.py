@@ -11,9 +11,9 @@ from skimage.morphology import skeletonize
 
 from engine.arteries import SEGMENTS, artery_of
 from engine.findings import Outline
+from engine.findings.run import Frame
 from engine.images import resize
 from engine.measure.vessel import MARGIN_PX, USUAL_FRAME_PX, SegmentLumen
-from engine.run import Frame
 from training.data import Sample
 from training.data.raster import Mask, rasterise, trace
 from training.evaluation.masks import mask_metrics

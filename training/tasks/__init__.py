@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from engine.bundle import Thresholds
-from engine.runtime import Network
+from engine.inference.bundle import Thresholds
+from engine.inference.runtime import Network
 from training.data import Dataset
 from training.recipe import Stage
 

@@ -5,7 +5,7 @@ from pydantic import Field, field_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.bundle import Strict
+from engine.inference.bundle import Strict
 from training.augment.pas.pool import Pool
 from training.augment.pas.schemes import Pas
 from training.recipe import RecipeError

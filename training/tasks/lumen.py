@@ -9,8 +9,8 @@ from scipy.ndimage import binary_dilation
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.bundle import Strict
-from engine.lumen import LumenSegmenter
+from engine.inference.bundle import Strict
+from engine.inference.lumen import LumenSegmenter
 from training import corpus
 from training.augment.geometry import affine_grid, chance, uniform, warp
 from training.augment.grey import standardise, vary_exposure

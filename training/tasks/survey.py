@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.bundle import Strict, Thresholds
 from engine.images import letterbox
-from engine.proposers import propose
+from engine.inference.bundle import Strict, Thresholds
+from engine.inference.proposers import propose
 from engine.regions import box_outline
 from training.augment.geometry import affine_grid, bent, chance, uniform, warp
 from training.augment.grey import collimate, standardise, vary_exposure

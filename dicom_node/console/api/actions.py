@@ -11,7 +11,7 @@ from dicom_node.config.values import Names
 from dicom_node.console.api.shapes import Body, Done
 from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
-from dicom_node.operations import is_disk_full
+from dicom_node.service.operations import is_disk_full
 from engine.findings import Box
 
 RAW_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}

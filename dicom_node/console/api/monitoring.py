@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import Visit, Visitor
-from storage import nodes
+from storage.queue import nodes
 from storage.schema import OPEN_DELIVERIES, now
 
 router = APIRouter(tags=["Monitoring"], default_response_class=PlainTextResponse)

@@ -9,8 +9,8 @@ from dicom_node.console import studies
 from dicom_node.console.api import shapes
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
-from storage import history
-from storage.cohort import Cohort
+from storage.records import history
+from storage.records.cohort import Cohort
 
 MEDIA_TYPES = {".dcm": "application/dicom", ".json": "application/json", ".png": "image/png"}
 

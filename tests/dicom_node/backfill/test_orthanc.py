@@ -8,8 +8,9 @@ from pydicom.uid import RLELossless, generate_uid
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from storage import backfills, history
-from storage.jobs import BACKGROUND, LIVE
+from storage.queue import backfills
+from storage.queue.jobs import BACKGROUND, LIVE
+from storage.records import history
 from storage.store import Store
 from tests.support.node import all_jobs, files_in, running_node, settled, write_config
 from tests.support.orthanc import running_orthanc

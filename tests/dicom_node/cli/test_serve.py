@@ -6,7 +6,7 @@ import subprocess
 
 import psutil
 
-from storage import nodes
+from storage.queue import nodes
 from tests.support import scripted
 from tests.support.node import (
     ANGIONODE,

@@ -10,7 +10,8 @@ from pydicom import dcmread
 
 from dicom_node.console import cine
 from dicom_node.results.xa import write_xa
-from storage import history, schema
+from storage import schema
+from storage.records import history
 from tests.support.console import Client, running_site
 from tests.support.node import settled
 from tests.support.pacs import Pacs, send, tiny_run, wait_until

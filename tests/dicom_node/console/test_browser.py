@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pydicom import dcmread
 
 from dicom_node.results.xa import write_xa
-from storage import history
+from storage.records import history
 from tests.support.console import chromium, running_site
 from tests.support.node import all_jobs, settled
 from tests.support.pacs import Pacs, send, tiny_run, wait_until

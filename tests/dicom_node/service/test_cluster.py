@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import psutil
 
-from storage import nodes, schema
+from storage import schema
+from storage.queue import nodes
 from tests.support import scripted
 from tests.support.node import SCRIPTED, NodeProcess, all_jobs, settled
 from tests.support.pacs import Pacs, send, tiny_run, wait_until

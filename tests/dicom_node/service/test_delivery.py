@@ -6,7 +6,8 @@ import pytest
 from pydicom import Dataset, uid
 from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPushModelInstance
 
-from storage import history, retention
+from storage import retention
+from storage.records import history
 from tests.support.node import all_jobs, running_node, settled, write_config
 from tests.support.orthanc import running_orthanc
 from tests.support.pacs import Pacs, send, tiny_run, wait_until

@@ -2,9 +2,9 @@ from contextlib import closing
 from datetime import timedelta
 
 from dicom_node.config import load_config
-from dicom_node.operations import open_store
 from dicom_node.service import housekeeping
-from storage import history
+from dicom_node.service.operations import open_store
+from storage.records import history
 from storage.schema import now
 from tests.support.node import files_in, running_node, write_config
 from tests.support.pacs import Pacs, wait_until

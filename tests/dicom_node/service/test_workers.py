@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from dicom_node.config import ConfigError
-from storage import history, jobs
+from storage.queue import jobs
+from storage.records import history
 from tests.support.node import CALLER, files_in, running_node, settled, write_config
 from tests.support.pacs import send, tiny_run, wait_until
 

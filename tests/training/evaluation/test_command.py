@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from engine.findings import Analysis, Lesion
+from engine.findings.run import Run
 from engine.images import read_image
 from engine.pipeline import Engine
-from engine.run import Run
 from tests.support.sets import save, square_mask, texture
 from training.cli import app
 from training.data import load

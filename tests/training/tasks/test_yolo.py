@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from engine.images import letterbox
-from engine.networks.offline import v8SegmentationLoss
-from engine.networks.yolo import Yolo
+from engine.inference.networks.offline import v8SegmentationLoss
+from engine.inference.networks.yolo import Yolo
 from tests.support.bars import bar_sample
 from training.augment.pas.schemes import HcaScheme, Pas
 from training.data import Dataset

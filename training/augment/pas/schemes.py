@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch import Tensor
 
-from engine.bundle import Strict
+from engine.inference.bundle import Strict
 from training.augment.pas import dynamic
 from training.augment.pas.static import STATIC, Variant, median_blur, original
 

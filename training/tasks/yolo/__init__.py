@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor, nn
 
-from engine.bundle import Strict
 from engine.images import letterbox
-from engine.networks.yolo import Yolo
+from engine.inference.bundle import Strict
+from engine.inference.networks.yolo import Yolo
 from training.augment.pas.schemes import Pas, Scheme
 from training.recipe import RecipeError
 from training.tasks import Context, Validation, as_engine_network

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from engine.images import letterbox, resize
-from engine.proposers.yolo import PROTOTYPE_STRIDE_PX
+from engine.inference.proposers.yolo import PROTOTYPE_STRIDE_PX
 from training.augment.pas.pool import Pool
 from training.augment.pas.schemes import Scheme
 from training.augment.pas.static import Grey

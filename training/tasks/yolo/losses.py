@@ -7,9 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from engine.networks.offline import VarifocalLoss, crop_mask, v8DetectionLoss, v8SegmentationLoss
-from engine.networks.yolo import Yolo
-from engine.proposers.yolo import STRIDES_PX
+from engine.inference.networks.offline import (
+    VarifocalLoss,
+    crop_mask,
+    v8DetectionLoss,
+    v8SegmentationLoss,
+)
+from engine.inference.networks.yolo import Yolo
+from engine.inference.proposers.yolo import STRIDES_PX
 
 
 class BatchedMaskLoss(v8SegmentationLoss):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from engine.bundle import Thresholds
 from engine.images import Letterbox
-from engine.proposers import propose
-from engine.runtime import Outputs
+from engine.inference.bundle import Thresholds
+from engine.inference.proposers import propose
+from engine.inference.runtime import Outputs
 from training.data import Sample
 from training.data.raster import rasterise
 from training.evaluation.boxes import average_precision, mask_boxes, match_boxes

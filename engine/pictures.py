@@ -1,0 +1,106 @@
+"""PNG, JPEG and TIFF files. The pages of a TIFF are the frames of a run."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image, ImageFile, ImageOps
+from PIL.ExifTags import Base
+
+from dicom_node.reading.grey import used_range
+from dicom_node.reading.support import MAX_SIDE_PX, UnreadableError, check_size
+from engine.findings.run import Frame
+
+SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+REDUCED_RESOLUTION = 1
+SEPARATE_PLANES = 2
+
+# check_size refuses far smaller images than those that Pillow warns about.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+    with path.open("rb") as file:
+        try:
+            yield Image.open(file, formats=("PNG", "JPEG", "TIFF"))
+        except Image.DecompressionBombError as error:
+            raise UnreadableError(
+                f"the image is too large: the limit is {MAX_SIDE_PX} px a side"
+            ) from error
+        except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+            raise UnreadableError(
+                "the image file is damaged, cut short, or has pixels of an unsupported type"
+            ) from error
+
+
+def picture_frames(path: Path) -> tuple[int, Callable[[int], Frame]]:
+    """The number of frames, and a function that decodes one."""
+    with _opened(path) as image:
+        # Pillow turns such values round only in images of up to 8 bits.
+        zero_is_white = _tiff_tag(image, Base.PhotometricInterpretation) == 0
+        size = image.size
+        stated = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        check_size(image.height, image.width, stated)
+        pages = [0, *(page for page in range(1, stated) if not _is_preview(image, page))]
+    count = len(pages)
+
+    def stored(index: int) -> np.ndarray:
+        with _opened(path) as image:
+            image.seek(pages[index])
+            if image.size != size:
+                raise UnreadableError("the pages of the TIFF file differ in size")
+            return _values(path, image)
+
+    @cache
+    def deep_range() -> tuple[float, float]:
+        sample = np.stack([stored(index) for index in {0, count // 2, count - 1}])
+        black, white = (
+            used_range(sample, 0, 65535)
+            if sample.dtype.kind == "u"
+            else (min(float(sample.min()), 0), max(float(sample.max()), 0) or 1)
+        )
+        return (white, black) if zero_is_white else (black, white)
+
+    def decode(index: int) -> Frame:
+        values = stored(index)
+        black, white = (0, 255) if values.dtype == np.uint8 else deep_range()
+        return np.clip((values.astype(np.float32) - black) / (white - black), 0, 1)
+
+    return count, decode
+
+
+def _is_preview(image: Image.Image, page: int) -> bool:
+    image.seek(page)
+    return bool((_tiff_tag(image, Base.NewSubfileType) or 0) & REDUCED_RESOLUTION)
+
+
+def _tiff_tag(image: Image.Image, tag: Base) -> Any:
+    return getattr(image, "tag_v2", {}).get(tag)
+
+
+def _values(path: Path, image: ImageFile.ImageFile) -> np.ndarray:
+    stated_bits = _tiff_tag(image, Base.BitsPerSample) or image.tile[0].args
+    deep_colour = image.mode.startswith("RGB") and "16" in str(stated_bits)
+    upright = ImageOps.exif_transpose(image)
+    if deep_colour:
+        return _deep_colour_as_grey(path, image)
+    deep = upright.mode.startswith(("I", "F"))
+    return np.nan_to_num(np.asarray(upright if deep else upright.convert("L")))
+
+
+def _deep_colour_as_grey(path: Path, image: Image.Image) -> np.ndarray:
+    """Pillow keeps only the upper 8 bits, which leaves 12-bit data with 16 greys."""
+    # Both libraries scramble these without an error.
+    if _tiff_tag(image, Base.PlanarConfiguration) == SEPARATE_PLANES:
+        raise UnreadableError("16-bit colour in separate planes is not supported: save it as grey")
+    page = image.tell(), image.tell() + 1
+    _, decoded = cv2.imdecodemulti(np.memmap(path, mode="r"), cv2.IMREAD_ANYDEPTH, range=page)
+    if not decoded:
+        raise UnreadableError("the image's 16-bit colour cannot be decoded: save it as grey")
+    return decoded[0]

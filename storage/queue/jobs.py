@@ -1,0 +1,229 @@
+"""The queue. A job's states, and every move between them:
+
+    queued  -> running                      claim
+    running -> analysed | skipped | failed  finish
+    running -> queued | held                give_up; recover
+    held    -> skipped                      dismiss
+    held, failed -> queued                  retry
+
+A claim is a lease that its node renews. Only the holder of the latest claim can finish a job,
+so a job that was taken from a stalled node still gets one set of results.
+"""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from storage import schema
+from storage.errors import StorageError
+from storage.queue import outbox
+from storage.queue.nodes import LEASE
+from storage.records import audit
+from storage.schema import Row, instances, jobs, now
+from storage.spool import remove
+from storage.store import Store
+
+Origin = Literal["received", "backfill", "upload", "reanalysis", "measure"]
+
+INTERACTIVE, LIVE, BACKGROUND = 0, 10, 20
+"""Priorities; the lowest number goes first."""
+
+MAX_INTERRUPTIONS = 10
+_NEW_COUNTS = {"attempts": 0, "interruptions": 0}
+_UNCLAIMED = {"owner": None, "claim": None}
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is wanted of a job."""
+
+    origin: Origin = "received"
+    priority: int = LIVE
+    destinations: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The kinds of result object for each peer, by its name."""
+    frame_index: int | None = None
+    box: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    state: Literal["analysed", "skipped", "failed"]
+    reason: str | None = None
+    key_frame: int | None = None
+    model: str | None = None
+    lesions: Sequence[Mapping[str, Any]] = ()
+    """Rows for `schema.lesions`, without job and number."""
+    results: Sequence[Mapping[str, str]] = ()
+    """Rows for `schema.results`, without job, in sending order."""
+
+
+def insert(
+    db: sa.Connection,
+    instance_id: int,
+    order: Order,
+    state: str = "queued",
+    reason: str | None = None,
+) -> int:
+    at = now()
+    row = vars(order) | _NEW_COUNTS | {"instance_id": instance_id, "state": state, "reason": reason}
+    times = {"created_at": at, "due_at": at, "finished_at": at if state == "skipped" else None}
+    return db.execute(jobs.insert().returning(jobs.c.id), row | times).scalar_one()
+
+
+def claim(store: Store, owner: str) -> Row | None:
+    """The next job, with its run's `file`, now running and leased to `owner`."""
+    turn = (
+        sa.select(jobs.c.id)
+        .where(jobs.c.state == "queued", jobs.c.due_at <= now())
+        .order_by(jobs.c.priority, jobs.c.id)
+        .limit(1)
+    )
+    if store.row(turn) is None:
+        return None
+    with store.transaction(durable=False) as db:
+        job_id = db.execute(turn.with_for_update(skip_locked=True)).scalar()
+        if job_id is None:
+            return None
+        lease = {"owner": owner, "claim": uuid.uuid4().hex, "due_at": now() + LEASE}
+        db.execute(
+            jobs.update().filter_by(id=job_id), lease | {"state": "running", "started_at": now()}
+        )
+        return db.execute(_with_file(job_id)).one()
+
+
+def finish(store: Store, job: Row, completion: Completion, partial: Path) -> bool:
+    """Stores the folder of results, then queues their deliveries. False if the claim was lost."""
+    folder = store.spool.keep(partial)
+    stenoses = [row["ds_percent"] for row in completion.lesions if row["ds_percent"] is not None]
+    summary = {
+        "state": completion.state,
+        "reason": completion.reason,
+        "key_frame": completion.key_frame,
+        "model": completion.model,
+        "lesion_count": len(completion.lesions) if completion.state == "analysed" else None,
+        "worst_ds_percent": max(stenoses, default=None),
+        "folder": folder,
+        "finished_at": now(),
+    }
+    with store.transaction() as db:
+        done = db.execute(
+            _while_claimed(job)
+            .values(summary | _UNCLAIMED)
+            .returning(jobs.c.destinations, jobs.c.priority)
+        ).first()
+        if done:
+            for number, lesion in enumerate(completion.lesions, 1):
+                db.execute(schema.lesions.insert(), {**lesion, "job_id": job.id, "number": number})
+            for result in completion.results:
+                db.execute(schema.results.insert(), {**result, "job_id": job.id})
+            outbox.enqueue(db, job.id, done.destinations, done.priority)
+            audit.count(db, completion.state)
+    store.delivery_bell.ring()
+    # A first try that failed as bad input left a folder, which a retry replaces.
+    if stale := (job.folder if done else folder):
+        remove(store.spool.path(stale))
+    return done is not None
+
+
+def give_up(store: Store, job: Row, reason: str, max_attempts: int) -> str:
+    """Ends a try that crashed or hung, and returns the job's new state."""
+    attempts = job.attempts + 1
+    state = "held" if attempts >= max_attempts else "queued"
+    change = {"state": state, "reason": reason, "attempts": attempts}
+    with store.transaction() as db:
+        due_at = now() + timedelta(seconds=attempts**2)
+        db.execute(_while_claimed(job).values(change | _UNCLAIMED | {"due_at": due_at}))
+    return state
+
+
+def put_back(store: Store, job: Row, reason: str | None = None, wait_s: float = 0) -> None:
+    """Ends a try that stopped through no fault of the run's."""
+    change = {"state": "queued", "reason": reason, "due_at": now() + timedelta(seconds=wait_s)}
+    with store.transaction() as db:
+        db.execute(_while_claimed(job).values(change | _UNCLAIMED))
+
+
+def recover(store: Store, owner: str | None = None) -> None:
+    """Frees the jobs whose lease has ended, and those of an `owner` that is starting afresh."""
+    lost = (jobs.c.state == "running") & ((jobs.c.due_at < now()) | (jobs.c.owner == (owner or "")))
+    if store.row(sa.select(jobs.c.id).where(lost)) is None:
+        return
+    free = _UNCLAIMED | {"due_at": now(), "interruptions": jobs.c.interruptions + 1}
+    reason = f"The node stopped during {MAX_INTERRUPTIONS} analyses of this run."
+    with store.transaction() as db:
+        hopeless = jobs.update().where(lost, jobs.c.interruptions + 1 >= MAX_INTERRUPTIONS)
+        db.execute(hopeless.values(free | {"state": "held", "reason": reason}))
+        db.execute(jobs.update().where(lost).values(free | {"state": "queued"}))
+    store.job_bell.ring()
+
+
+def retry(store: Store, job_id: int, actor: str) -> None:
+    with store.transaction() as db:
+        job = _lock_with_pixels(db, job_id)
+        if job.state not in ("held", "failed"):
+            raise StorageError(f"Job {job_id} is {job.state}; only held and failed jobs retry.")
+        change = {"state": "queued", "reason": None, "due_at": now(), "finished_at": None}
+        db.execute(jobs.update().filter_by(id=job_id), change | _NEW_COUNTS)
+        audit.record(db, actor, "retry", job_id)
+    store.job_bell.ring()
+
+
+def dismiss(store: Store, job_id: int, actor: str) -> None:
+    """Gives up a held job, or a job's open deliveries, so that retention may remove its files."""
+    with store.transaction() as db:
+        change = {"state": "skipped", "reason": f"Dismissed by {actor}.", "finished_at": now()}
+        held = db.execute(jobs.update().filter_by(id=job_id, state="held"), change).rowcount
+        if not held and not outbox.cancel(db, job_id):
+            raise StorageError(f"Job {job_id} is not held and has no open deliveries.")
+        audit.record(db, actor, "dismiss", job_id)
+
+
+def reanalyse(store: Store, job_id: int, order: Order, actor: str) -> int:
+    """Queues a new job for the same run, and returns its number."""
+    with store.transaction() as db:
+        job = _lock_with_pixels(db, job_id)
+        if job.state not in schema.FINISHED_JOBS:
+            raise StorageError(f"Job {job_id} is still {job.state}.")
+        new_id = insert(db, job.instance_id, order)
+        audit.record(db, actor, order.origin, new_id, f"of job {job_id}")
+    store.job_bell.ring()
+    return new_id
+
+
+def predecessors(store: Store, job: Row) -> list[Row]:
+    """The result objects that a re-analysis supersedes.
+
+    They are those of the run's latest job that was sent anywhere, or else of its latest job.
+    """
+    if job.origin != "reanalysis":
+        return []
+    earlier = store.row(
+        sa.select(jobs.c.id)
+        .filter_by(instance_id=job.instance_id, state="analysed")
+        .order_by(outbox.exists_for_job().desc(), jobs.c.origin == "measure", jobs.c.id.desc())
+    )
+    return store.rows(sa.select(schema.results).filter_by(job_id=earlier.id)) if earlier else []
+
+
+def _with_file(job_id: int) -> sa.Select[Any]:
+    return sa.select(jobs, instances.c.file).join(instances).where(jobs.c.id == job_id)
+
+
+def _while_claimed(job: Row) -> sa.Update:
+    return jobs.update().filter_by(id=job.id, claim=job.claim)
+
+
+def _lock_with_pixels(db: sa.Connection, job_id: int) -> Row:
+    job = db.execute(_with_file(job_id).with_for_update()).first()
+    if job is None:
+        raise StorageError(f"There is no job {job_id}.")
+    if job.file is None:
+        raise StorageError(
+            f"The node no longer holds the run of job {job_id}. Send it again from the PACS first."
+        )
+    return job

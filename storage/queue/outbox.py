@@ -1,0 +1,198 @@
+"""Deliveries: one for each result object and peer. Their states:
+
+    pending     -> delivered | uncommitted | failed   settle
+    uncommitted -> delivered | pending | failed       commit; settle
+    any open    -> cancelled                          cancel
+    any         -> pending                            resend
+
+`uncommitted` is stored by the peer, which has yet to report storage commitment.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from storage.errors import StorageError
+from storage.queue.nodes import LEASE
+from storage.records import audit
+from storage.schema import OPEN_DELIVERIES, Row, deliveries, instances, jobs, now, peers, results
+from storage.store import Store
+
+BATCH = 20
+MAX_UNCOMMITTED_SENDS = 3
+# What has been tried goes last, so that an object that upsets a peer cannot hold up the others.
+_IN_TURN = (deliveries.c.priority, deliveries.c.attempts, deliveries.c.id)
+
+Verdict = Literal["delivered", "uncommitted", "pending", "failed"]
+
+
+def enqueue(
+    db: sa.Connection, job_id: int, destinations: Mapping[str, Sequence[str]], priority: int
+) -> int:
+    """Makes the job's objects due at these peers, whether or not they went there before."""
+    made = db.execute(sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)).all()
+    due = {"state": "pending", "reason": None, "attempts": 0, "owner": None, "due_at": now()}
+    keys = [
+        {"result_id": result.id, "peer": peer}
+        for peer, kinds in destinations.items()
+        for result in made
+        if result.kind in kinds
+    ]
+    for key in keys:
+        if not db.execute(deliveries.update().filter_by(**key), due).rowcount:
+            db.execute(deliveries.insert(), key | due | {"priority": priority, "created_at": now()})
+    return len(keys)
+
+
+def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[Row]:
+    """Leases the peer's next deliveries, each with its result's columns and its job's `folder`."""
+    resting = sa.exists().where(peers.c.name == peer, peers.c.retry_at > now())
+    turn = (
+        sa.select(deliveries.c.id)
+        .filter_by(state=state, peer=peer)
+        .where(deliveries.c.due_at <= now(), ~resting)
+        .order_by(*_IN_TURN)
+    )
+    if store.row(turn) is None:
+        return []
+    with store.transaction(durable=False) as db:
+        ids = db.execute(turn.limit(BATCH).with_for_update(skip_locked=True)).scalars().all()
+        chosen = deliveries.c.id.in_(ids)
+        db.execute(deliveries.update().where(chosen), {"owner": owner, "due_at": now() + LEASE})
+        return list(db.execute(detailed().where(chosen).order_by(*_IN_TURN)))
+
+
+def settle(
+    store: Store, delivery: Row, verdict: Verdict, reason: str | None = None, wait_s: float = 0
+) -> None:
+    """Records the peer's answer to one object."""
+    change = {
+        "state": verdict,
+        "reason": reason,
+        "attempts": delivery.attempts + 1,
+        "owner": None,
+        "due_at": now() + timedelta(seconds=wait_s),
+    }
+    stored = verdict in ("delivered", "uncommitted")
+    with store.transaction(durable=False) as db:
+        db.execute(
+            deliveries.update().filter_by(id=delivery.id, state=delivery.state),
+            change | ({"sent_at": now(), "transaction_uid": None} if stored else {}),
+        )
+        if verdict != "pending":
+            action = "sent" if stored else "undeliverable"
+            detail = f"{delivery.kind} to {delivery.peer}"
+            audit.record(db, delivery.owner, action, delivery.job_id, detail)
+            audit.count(db, action)
+
+
+def release(store: Store, owner: str, peer: str | None = None) -> None:
+    """Ends the leases on deliveries that were claimed and not tried."""
+    held = deliveries.c.state.in_(OPEN_DELIVERIES) & (deliveries.c.owner == owner)
+    if peer:
+        held &= deliveries.c.peer == peer
+    with store.transaction(durable=False) as db:
+        db.execute(deliveries.update().where(held), {"owner": None, "due_at": now()})
+
+
+def await_commitment(
+    store: Store, batch: Sequence[Row], transaction_uid: str, wait_s: float
+) -> None:
+    """Notes a request for commitment, which is made again if no report comes within `wait_s`."""
+    with store.transaction() as db:
+        db.execute(
+            deliveries.update()
+            .filter_by(state="uncommitted")
+            .where(deliveries.c.id.in_([delivery.id for delivery in batch])),
+            {
+                "transaction_uid": transaction_uid,
+                "owner": None,
+                "due_at": now() + timedelta(seconds=wait_s),
+            },
+        )
+
+
+def commit(
+    store: Store,
+    peer_names: Collection[str],
+    transaction_uid: str,
+    committed: Collection[str],
+    missing: Collection[str],
+) -> None:
+    """Takes a commitment report, by SOP Instance UID. What the peer lacks is sent again."""
+    asked = detailed().where(deliveries.c.state == "uncommitted", deliveries.c.peer.in_(peer_names))
+    with store.transaction() as db:
+        for delivery in db.execute(asked).all():
+            # A late report may be about the time before the object was sent again.
+            is_current = delivery.transaction_uid == transaction_uid
+            change: dict[str, Any]
+            if delivery.sop_instance_uid in committed:
+                change = {"state": "delivered", "reason": None, "committed_at": now()}
+                audit.record(db, delivery.peer, "committed", delivery.job_id, delivery.kind)
+            elif delivery.sop_instance_uid in missing and is_current:
+                state = "failed" if delivery.attempts >= MAX_UNCOMMITTED_SENDS else "pending"
+                reason = "The peer took the object, but would not commit to keeping it."
+                change = {"state": state, "reason": reason, "due_at": now()}
+            else:
+                continue
+            db.execute(deliveries.update().filter_by(id=delivery.id), change | {"owner": None})
+    store.delivery_bell.ring()
+
+
+def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]], actor: str) -> int:
+    """Sends the job's stored objects, UIDs unchanged, and returns how many deliveries are due."""
+    with store.transaction() as db:
+        query = sa.select(jobs).join(instances).where(jobs.c.id == job_id).with_for_update()
+        job = db.execute(query).first()
+        if job is None or job.state != "analysed":
+            raise StorageError(f"Job {job_id} has no results to send.")
+        if job.folder is None:
+            raise StorageError(f"Retention has removed the results of job {job_id}.")
+        queued = enqueue(db, job_id, destinations, job.priority)
+        everywhere = {**job.destinations, **destinations}
+        db.execute(jobs.update().filter_by(id=job_id), {"destinations": everywhere})
+        db.execute(peers.update().where(peers.c.name.in_(destinations)), {"retry_at": None})
+        audit.record(db, actor, "resend", job_id, f"to {', '.join(destinations)}")
+    store.delivery_bell.ring()
+    return queued
+
+
+def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
+    """Makes one job's, or every job's, failed and waiting deliveries due now."""
+    stuck = deliveries.c.state.in_(("failed", "pending")) & deliveries.c.owner.is_(None)
+    if job_id is not None:
+        stuck &= _of_job(job_id)
+    with store.transaction() as db:
+        change = {"state": "pending", "attempts": 0, "due_at": now()}
+        retried = db.execute(deliveries.update().where(stuck), change).rowcount
+        if retried:
+            db.execute(peers.update(), {"retry_at": None})
+            audit.record(db, actor, "retry", job_id, f"{retried} deliveries")
+    store.delivery_bell.ring()
+    return retried
+
+
+def cancel(db: sa.Connection, job_id: int) -> int:
+    still_open = deliveries.update().where(_of_job(job_id), deliveries.c.state.in_(OPEN_DELIVERIES))
+    return db.execute(still_open, {"state": "cancelled", "owner": None}).rowcount
+
+
+def detailed() -> sa.Select[Any]:
+    about = [column for column in results.c if column.name != "id"]
+    joined = deliveries.join(results).join(jobs)
+    return sa.select(deliveries, *about, jobs.c.folder).select_from(joined)
+
+
+def exists_for_job(*states: str) -> sa.Exists:
+    """Whether the enclosing query's job has a delivery: in one of these states, if any is given."""
+    any_state = sa.exists().where(
+        results.c.job_id == jobs.c.id, deliveries.c.result_id == results.c.id
+    )
+    # As an expression the state cannot tempt the planner away from the index by job.
+    return any_state.where((deliveries.c.state + "").in_(states)) if states else any_state
+
+
+def _of_job(job_id: int) -> sa.ColumnElement[bool]:
+    return deliveries.c.result_id.in_(sa.select(results.c.id).filter_by(job_id=job_id))

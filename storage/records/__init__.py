@@ -1,0 +1,1 @@
+"""What the node knows: runs, studies, analyses and the audit trail."""

@@ -1,0 +1,177 @@
+"""Searching and reading what the store holds. Lists are paged, newest first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage.errors import StorageError
+from storage.queue import outbox
+from storage.schema import OPEN_JOBS, Row, audit, deliveries, instances, jobs, lesions, results
+from storage.store import Store
+
+PAGE_SIZE = 50
+_LARGEST_ID = 2**31 - 1
+_SEARCHED = ("patient_id", "patient_name", "accession_number", "study_date", "source")
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[Row]
+    number: int
+    """Counts from 1."""
+    has_next: bool
+
+
+@dataclass(frozen=True)
+class JobDetail:
+    job: Row
+    lesions: list[Row]
+    results: list[Row]
+    deliveries: list[Row]
+
+
+def job_rows() -> sa.Select[Any]:
+    """Jobs, each with its instance's columns and whether deliveries are waiting or have failed."""
+    about = [column for column in instances.c if column.name != "id"]
+    return sa.select(
+        jobs,
+        *about,
+        outbox.exists_for_job("pending", "uncommitted").label("delivery_waiting"),
+        outbox.exists_for_job("failed").label("delivery_failed"),
+    ).join(instances)
+
+
+def search_jobs(
+    store: Store, text: str = "", state: str | None = None, page: int = 1, size: int = PAGE_SIZE
+) -> Page:
+    """`state` is a job's state, or "undelivered" for jobs with waiting or failed deliveries."""
+    query = job_rows().order_by(jobs.c.id.desc())
+    if text:
+        query = query.where(_matches(text) | (jobs.c.id == _as_id(text)))
+    if state == "undelivered":
+        still_open = deliveries.c.state.in_(outbox.OPEN_DELIVERIES)
+        query = query.where(
+            jobs.c.id.in_(sa.select(results.c.job_id).join(deliveries).where(still_open))
+        )
+    elif state:
+        query = query.where(jobs.c.state == state)
+    return _page(store, query, page, size)
+
+
+def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:
+    """One row for each study and patient, with figures from each run's latest whole analysis."""
+    later = instances.alias()
+    is_latest = ~sa.exists().where(
+        later.c.study_uid == instances.c.study_uid,
+        later.c.patient_id == instances.c.patient_id,
+        later.c.id > instances.c.id,
+    )
+    latest = sa.select(instances.c.id).where(is_latest).order_by(instances.c.id.desc())
+    found = _page(store, latest.where(_matches(text)) if text else latest, page, size)
+
+    member = instances.alias()
+    about = ("study_uid", *_SEARCHED, "received_at")
+    summary = (
+        sa.select(
+            *(instances.c[name] for name in about),
+            sa.func.count().label("objects"),
+            sa.func.count().filter(jobs.c.state == "analysed").label("analysed"),
+            sa.func.count().filter(jobs.c.state.in_(OPEN_JOBS)).label("unfinished"),
+            sa.func.coalesce(sa.func.sum(jobs.c.lesion_count), 0).label("lesion_count"),
+            sa.func.max(jobs.c.worst_ds_percent).label("worst_ds_percent"),
+            sa.func.max(jobs.c.id).label("job_id"),
+        )
+        .select_from(instances)
+        .join(
+            member,
+            (member.c.study_uid == instances.c.study_uid)
+            & (member.c.patient_id == instances.c.patient_id),
+        )
+        .join(jobs, jobs.c.instance_id == member.c.id)
+        .where(instances.c.id.in_([row.id for row in found.rows]), _is_current())
+        .group_by(instances.c.id)
+        .order_by(instances.c.id.desc())
+    )
+    return Page(store.rows(summary), found.number, found.has_next)
+
+
+def study_of(store: Store, job_id: int) -> list[Row]:
+    """Every job of the study and patient that this job belongs to, oldest first.
+
+    One job of each run `is_current`.
+    """
+    job = get_job(store, job_id)
+    return store.rows(
+        job_rows()
+        .add_columns(_is_current().label("is_current"))
+        .where(instances.c.study_uid == job.study_uid, instances.c.patient_id == job.patient_id)
+        .order_by(jobs.c.id)
+    )
+
+
+def get_job(store: Store, job_id: int) -> Row:
+    job = store.row(job_rows().where(jobs.c.id == _as_id(str(job_id))))
+    if job is None:
+        raise StorageError(f"There is no job {job_id}.")
+    return job
+
+
+def job_detail(store: Store, job_id: int) -> JobDetail:
+    return JobDetail(
+        get_job(store, job_id),
+        store.rows(sa.select(lesions).filter_by(job_id=job_id).order_by(lesions.c.number)),
+        store.rows(sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)),
+        store.rows(outbox.detailed().where(jobs.c.id == job_id).order_by(deliveries.c.id)),
+    )
+
+
+def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:
+    query = sa.select(audit).order_by(audit.c.id.desc())
+    if job_id := _as_id(text):
+        query = query.filter_by(job_id=job_id)
+    elif text:
+        query = query.where(_contains(text, audit.c.actor, audit.c.action, audit.c.detail))
+    return _page(store, query, page, size)
+
+
+def _is_current() -> sa.ColumnElement[bool]:
+    """A run's latest whole analysis. One that waits, is held or failed hides no earlier finding."""
+
+    def rank(table: sa.FromClause) -> sa.Tuple:
+        has_ended = table.c.model.is_not(None) & (table.c.state + "").in_(("analysed", "skipped"))
+        return sa.tuple_(has_ended, table.c.id)
+
+    other = jobs.alias()
+    return (jobs.c.origin != "measure") & ~sa.exists().where(
+        other.c.instance_id == jobs.c.instance_id,
+        other.c.origin != "measure",
+        rank(other) > rank(jobs),
+    )
+
+
+def _page(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:
+    # One row too many shows whether a page follows, without counting the history.
+    number = min(max(number, 1), _LARGEST_ID)
+    rows = store.rows(query.offset((number - 1) * size).limit(size + 1))
+    return Page(rows[:size], number, len(rows) > size)
+
+
+def _matches(text: str) -> sa.ColumnElement[bool]:
+    """Every word is in some attribute, so that "jane doe" finds DOE^JANE; or it is a UID."""
+    columns = [instances.c[name] for name in _SEARCHED]
+    words = [_contains(word, *columns) for word in text.split()[:10]]
+    uid = text.strip().replace("\0", "")
+    is_uid = (instances.c.study_uid == uid) | (instances.c.sop_instance_uid == uid)
+    return sa.and_(sa.true(), *words) | is_uid
+
+
+def _contains(text: str, *columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    text = text.replace("\0", "")[:200]
+    return sa.or_(*(column.icontains(text, autoescape=True) for column in columns))
+
+
+def _as_id(text: str) -> int:
+    """The number that the text spells, or 0, which no row has."""
+    is_id = text.isascii() and text.isdigit() and len(text) <= 10 and int(text) <= _LARGEST_ID
+    return int(text) if is_id else 0

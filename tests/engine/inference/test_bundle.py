@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from engine.images import standardise
+from engine.inference import networks
+from engine.inference.bundle import SHIPPED, BundleError, load_bundle
+from engine.inference.runtime import choose_device, open_network
+from engine.simulator import simulate_frame
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "bundle")
+
+
+def test_the_shipped_bundle_is_whole_and_under_30_mb():
+    assert sum(path.stat().st_size for path in load_bundle().files()) < 30e6
+
+
+@pytest.mark.parametrize(("role", "shape"), [("survey", (512, 512)), ("lumen", (96, 160))])
+def test_the_compiled_graph_agrees_with_the_torch_definition(role, shape):
+    bundle = load_bundle()
+    batch = standardise(simulate_frame(3_000_000).frame[: shape[0], : shape[1]])[None, None]
+    with torch.inference_mode():
+        expected = networks.load(bundle, role)(torch.from_numpy(batch))
+    for ours, theirs in zip(open_network(bundle, role, "cpu", 1)(batch), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs.numpy(), atol=2e-3)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
+@pytest.mark.parametrize("damage", ["missing", "cut short"])
+def test_a_damaged_bundle_is_an_error_that_names_the_file(copy, name, damage):
+    if damage == "missing":
+        (copy / name).unlink()
+    else:
+        (copy / name).write_bytes((copy / name).read_bytes()[:-9])
+    with pytest.raises(BundleError, match=name):
+        load_bundle(copy)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"format": 2}, "format"), ({"networks": {}}, "survey")]
+)
+def test_a_manifest_that_cannot_be_followed_is_refused(copy, change, named):
+    path = copy / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(BundleError, match=named):
+        load_bundle(copy)
+
+
+def test_asking_for_cuda_where_there_is_none_is_an_error(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert choose_device("auto") == "cpu"
+    with pytest.raises(BundleError, match="NVIDIA"):
+        choose_device("cuda")
