@@ -45,7 +45,7 @@ class Schedule(Strict):
     keep: Literal["best", "last"] = "best"
     patience: int | None = Field(default=None, gt=0)
     """Stop after this many validations without a better score."""
-    frozen: list[str] = []
+    frozen: tuple[str, ...] = ()
     """Parts of the network that stay as they are, by the start of their names."""
     keep_statistics: bool = False
     """Leave batch normalisation's statistics alone: a small batch estimates them badly."""

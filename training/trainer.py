@@ -45,7 +45,7 @@ def fit(
     device = next(network.parameters()).device
     network.to(memory_format=torch.channels_last).train()
     for name, part in network.named_modules():
-        frozen = name.startswith(tuple(schedule.frozen))
+        frozen = name.startswith(schedule.frozen)
         if frozen:
             part.requires_grad_(False)
         if frozen or (schedule.keep_statistics and isinstance(part, nn.BatchNorm2d)):

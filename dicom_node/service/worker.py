@@ -70,7 +70,7 @@ def _serve(line: Connection, make_engine: Callable[[EngineOptions], Engine]) -> 
 
 
 def _analyse(task: dict[str, Any], engine: Engine) -> dict[str, Any]:
-    """Writes the results into the task's folder; returns a `storage.queue.jobs.Completion`'s fields."""
+    """Writes the results into the task's folder; returns a `Completion`'s fields."""
     box = tuple(task["box"]) if task["box"] else None
     outcome = process(Path(task["file"]), engine, frame_index=task["frame_index"], box=box)
     predecessors = [Reference(*uids) for uids in task["predecessors"]]
