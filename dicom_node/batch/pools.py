@@ -1,56 +1,59 @@
 """Shares tasks out over local processes or a Dask cluster, and outlives a worker's death."""
 
-import multiprocessing
 import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
 
 import cv2
 
 from dicom_node.batch.task import Finished, Task, fail, run_task
+from dicom_node.supervised import Child, ChildError, command_for, serve
+from engine.inference.bundle import BundleError
 
+COMMAND = command_for("dicom_node.batch.pools")
 WORKER_DIED = "the worker process died on this file"
 CLUSTER_WINDOW = 4096
 """Enough tasks to keep a large cluster busy, and few enough for its scheduler."""
 
 
-def on_processes(
-    tasks: Sequence[Task], count: int, work: Callable[[Task], Finished] = run_task
-) -> Iterator[Finished]:
+def on_processes(tasks: Sequence[Task], count: int) -> Iterator[Finished]:
     # Read by the numerical libraries as a worker imports them. Each worker has one core.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    waiting = deque(tasks)
-    while waiting:
-        suspects: list[Task] = []
-        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start) as pool:
-            for task, future in _completed(pool, work, waiting, 2 * count):
-                if isinstance(future.exception(), BrokenProcessPool):
-                    suspects.append(task)
-                else:
-                    yield future.result()
-        # One death fails every task in flight, so each is tried alone to find the cause.
-        for task in suspects:
-            if len(tasks) == 1:
-                yield fail(task, WORKER_DIED)
+    workers = [Child(COMMAND, {"OMP_NUM_THREADS": "1", **os.environ}) for _ in range(count)]
+    idle: SimpleQueue[Child] = SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def hand_over(task: Task) -> Finished:
+        worker = idle.get()
+        try:
+            answer = worker.ask(task)
+        finally:
+            idle.put(worker)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    suspects, threads = [], ThreadPoolExecutor(count)
+    try:
+        for task, future in _completed(threads, hand_over, tasks, 2 * count):
+            if not isinstance(future.exception(), ChildError):
+                yield future.result()
+            elif count > 1:
+                suspects.append(task)
             else:
-                yield from on_processes([task], 1, work)
-
-
-def _start() -> None:
-    cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+                yield fail(task, WORKER_DIED)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.kill()
+        threads.shutdown()
+        for worker in workers:
+            worker.close()
+    if suspects:
+        # A worker may have died for lack of the memory that the others held.
+        yield from on_processes(suspects, 1)
 
 
 def on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Finished]:
@@ -59,7 +62,7 @@ def on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Finished]:
 
     with Client(scheduler, timeout=10) as client:
         cluster = client.get_executor(pure=False)
-        for task, future in _completed(cluster, run_task, deque(tasks), CLUSTER_WINDOW):
+        for task, future in _completed(cluster, run_task, tasks, CLUSTER_WINDOW):
             if future.cancelled():
                 raise ConnectionError(f"Lost the Dask scheduler at {scheduler}.")
             killed = isinstance(future.exception(), KilledWorker)
@@ -67,17 +70,27 @@ def on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Finished]:
 
 
 def _completed(
-    executor: Executor, work: Callable[[Task], Finished], waiting: deque[Task], window: int
+    executor: Executor, work: Callable[[Task], Finished], tasks: Sequence[Task], window: int
 ) -> Iterator[tuple[Task, Future[Finished]]]:
-    """Keeps at most `window` tasks in flight. If the pool breaks, the rest stay waiting."""
+    """Keeps at most `window` tasks in flight."""
+    waiting = deque(tasks)
     running: dict[Future[Finished], Task] = {}
     while waiting or running:
-        try:
-            while waiting and len(running) < window:
-                running[executor.submit(work, waiting[0])] = waiting[0]
-                waiting.popleft()
-        except BrokenProcessPool:
-            if not running:
-                return
+        while waiting and len(running) < window:
+            task = waiting.popleft()
+            running[executor.submit(work, task)] = task
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future
+
+
+def _answer(task: Task) -> Finished | Exception:
+    try:
+        return run_task(task)
+    except (BundleError, OSError) as error:
+        # The bundle or the output folder is at fault, which ends the whole batch.
+        return error
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    serve(_answer, niceness=0)

@@ -1,7 +1,5 @@
 """A stored run as pictures for a browser. A supervised process decodes them, never the node."""
 
-import base64
-import sys
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +7,11 @@ from typing import Any
 import structlog
 
 from dicom_node.service.node import Node
-from dicom_node.service.worker_process import WorkerError, WorkerProcess
+from dicom_node.supervised import Child, ChildError, command_for
 from storage.errors import StorageError
 from storage.schema import FINISHED_JOBS, Row
 
-COMMAND = (sys.executable, "-P", "-m", "dicom_node.console.decoder")
+COMMAND = command_for("dicom_node.console.decoder")
 
 log = structlog.get_logger()
 
@@ -33,19 +31,17 @@ class Projector:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._lock = threading.Lock()
-        self._decoder: WorkerProcess | None = None
+        self._decoder = Child(COMMAND)
 
     def cine(self, job: Row) -> Cine:
         return Cine(**self._ask(job, "The run"))
 
     def jpeg(self, job: Row, index: int, is_thumbnail: bool = False) -> bytes:
         reply = self._ask(job, f"Frame {index + 1}", index=index, is_thumbnail=is_thumbnail)
-        return base64.b64decode(reply["jpeg"])
+        return reply["jpeg"]
 
     def close(self) -> None:
-        decoder, self._decoder = self._decoder, None
-        if decoder:
-            decoder.close()
+        self._decoder.close()
 
     def _ask(self, job: Row, subject: str, **frame: Any) -> dict[str, Any]:
         if job.file is None:
@@ -53,16 +49,11 @@ class Projector:
         # A run that hangs a worker would hold up every other visitor's frames.
         if job.state not in FINISHED_JOBS or job.folder is None:
             raise StorageError("The run can be shown once a worker has read it.")
-        limits = self._node.config.workers
-        task = {"file": str(self._node.store.spool.path(job.file)), "timeout_s": limits.timeout_s}
+        path = self._node.store.spool.path(job.file)
         with self._lock:
-            if not (self._decoder and self._decoder.is_alive):
-                self.close()
-                self._decoder = WorkerProcess(COMMAND)
             try:
-                reply = self._decoder.ask(task | {"frame": frame}, limits)
-            except WorkerError as error:
-                self.close()
+                reply = self._decoder.ask((path, frame), self._node.config.workers)
+            except ChildError as error:
                 log.error("decoding ended", job=job.id, reason=str(error))
                 reply = {"error": f"decoding {error}"}
         if "error" in reply:

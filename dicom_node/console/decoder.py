@@ -1,24 +1,16 @@
-"""The process that decodes frames for the console. It talks to `cine` as JSON over a socket."""
+"""The process that decodes frames for the console. `cine` asks it."""
 
-import base64
-import json
-import os
-import signal
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from math import ceil
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from dicom_node.logs import locate, silence_libraries
 from dicom_node.reading.source import Source, open_source
 from dicom_node.reading.support import UnreadableError
+from dicom_node.supervised import serve
 
 JPEG_QUALITY = 92
 THUMBNAIL_PX = 320
@@ -44,33 +36,17 @@ class _Windowed:
         return cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
 
 
-def main() -> None:
-    # It ends with its socket, and not with a signal to the whole service.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    os.nice(5)
-    silence_libraries()
-    with Connection(int(sys.argv[1])) as line, suppress(EOFError, ConnectionError):
-        while True:
-            task = json.loads(line.recv_bytes())
-            # Ends a hung decoder whose node has been killed.
-            signal.alarm(2 * ceil(task["timeout_s"]))
-            line.send_bytes(json.dumps(_answer(Path(task["file"]), task["frame"])).encode())
-            signal.alarm(0)
-
-
-def _answer(path: Path, frame: dict[str, Any]) -> dict[str, Any]:
+def _answer(question: tuple[Path, dict[str, Any]]) -> dict[str, Any]:
     """The frame as a JPEG or, without one, the fields of a `cine.Cine`."""
+    path, frame = question
     try:
         windowed = _open(path)
         if frame:
-            return {"jpeg": base64.b64encode(windowed.jpeg(**frame)).decode()}
+            return {"jpeg": windowed.jpeg(**frame)}
     except UnreadableError as error:
         return {"error": str(error)}
     except FileNotFoundError:
         return {"error": "its file is gone"}
-    except Exception as error:  # noqa: BLE001 (told without its text, which may name a patient)
-        return {"error": locate(error)}
     run = windowed.source.run
     size = {"frame_count": len(run.frames), "rows": windowed.rows, "columns": windowed.columns}
     return size | {"frame_ms": run.frame_ms, "pixel_aspect": run.pixel_aspect}
@@ -87,4 +63,4 @@ def _open(path: Path) -> _Windowed:
 
 
 if __name__ == "__main__":
-    main()
+    serve(_answer)

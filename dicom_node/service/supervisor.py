@@ -10,16 +10,17 @@ from typing import Any
 import structlog
 
 from dicom_node.config import Config
-from dicom_node.config.settings import Analysis
 from dicom_node.results.kinds import DEFAULT_KINDS
 from dicom_node.service.loop import Loop
-from dicom_node.service.worker_process import WorkerError, WorkerProcess
+from dicom_node.supervised import Child, ChildError, command_for
+from engine.options import EngineOptions
 from storage import schema
 from storage.queue import jobs
 from storage.schema import Row
 from storage.spool import remove
 from storage.store import Store
 
+COMMAND = command_for("dicom_node.service.worker")
 START_TIMEOUT_S = 300
 START_TRIES = 3
 PAUSE_S = 5
@@ -31,8 +32,8 @@ log = structlog.get_logger()
 class Supervisor:
     def __init__(self, store: Store, current_config: Callable[[], Config], owner: str) -> None:
         self._store, self._config, self._owner = store, current_config, owner
-        self._worker: WorkerProcess | None = None
-        self._analysis: Analysis | None = None
+        self._worker = Child(COMMAND)
+        self._options: EngineOptions | None = None
         self._claimed: Row | None = None
         self._is_cut_off = False
         self.engine: dict[str, str] | None = None
@@ -46,8 +47,7 @@ class Supervisor:
         """Waits for the job in hand, and puts it back in the queue if it is not done in time."""
         self.loop.join(deadline if self.engine else 0)
         self._is_cut_off = True
-        if worker := self._worker:
-            worker.kill()
+        self._worker.kill()
         self.loop.join(time.monotonic() + PAUSE_S)
         self._drop_worker()
 
@@ -56,20 +56,21 @@ class Supervisor:
             # The last step could not record the job's end, and the heartbeat keeps its lease.
             jobs.put_back(self._store, self._claimed, wait_s=PAUSE_S)
             self._claimed = None
-        if self.loop.stopping.is_set() or not (worker := self._ready_worker()):
+        if self.loop.stopping.is_set() or not self._is_ready():
             return False
         self._claimed = jobs.claim(self._store, self._owner)
         if self._claimed is None:
             return False
-        self._work(worker, self._claimed)
+        self._work(self._claimed)
         self._claimed = None
         return True
 
-    def _ready_worker(self) -> WorkerProcess | None:
+    def _is_ready(self) -> bool:
         config = self._config()
-        if self._worker and self._worker.is_alive and self._analysis == config.analysis:
-            return self._worker
-        self._analysis = config.analysis
+        options = EngineOptions(**config.analysis.model_dump(exclude_none=True))
+        if self._worker.is_alive and self._options == options:
+            return True
+        self._options = options
         reply = self._start_worker(config)
         self.problem = reply.get("error")
         self.engine = None if self.problem else reply
@@ -81,46 +82,39 @@ class Supervisor:
             if not self._is_cut_off:
                 log.error("worker cannot start", reason=self.problem)
                 self.loop.stopping.wait(PAUSE_S)
-        return self._worker
+        return self.engine is not None
 
     def _start_worker(self, config: Config) -> dict[str, Any]:
         """Tries again, as a death while loading need not be the model's fault."""
-        settings = config.analysis.model_dump(mode="json", exclude_none=True)
         limits = config.workers.model_copy(update={"timeout_s": START_TIMEOUT_S})
         for _ in range(START_TRIES):
             self._drop_worker()
-            self._worker = worker = WorkerProcess()
             try:
-                return worker.ask(settings, limits)
-            except WorkerError as error:
+                return self._worker.ask((self._options, None), limits)
+            except ChildError as error:
                 problem = f"loading the model {error}"
             if self.loop.stopping.is_set():
                 break
         return {"error": problem}
 
-    def _work(self, worker: WorkerProcess, job: Row) -> None:
+    def _work(self, job: Row) -> None:
         limits, started = self._config().workers, time.perf_counter()
         folder = self._store.spool.partial(self._owner)
         folder.mkdir(mode=0o700)
         try:
-            task = self._task(job) | {"folder": str(folder), "timeout_s": limits.timeout_s}
-            reply = worker.ask(task, limits)
-            if reply.get("errno") in DISK_FULL:
-                jobs.put_back(self._store, job, "Waiting for disk space.", PAUSE_S)
-                log.warning("no room for results", job=job.id)
-                self.loop.stopping.wait(1)
-            elif "error" in reply:
-                raise WorkerError(f"raised {reply['error']}")
-            else:
-                completion = _completion(reply["completion"])
-                if jobs.finish(self._store, job, completion, folder):
-                    ms = round(1000 * (time.perf_counter() - started))
-                    log.info(completion.state, job=job.id, lesions=len(completion.lesions), ms=ms)
-        except WorkerError as error:
-            # Whatever went wrong may have left the process unsound.
+            task = self._task(job) | {"folder": str(folder)}
+            completion = _completion(self._worker.ask((self._options, task), limits))
+            if jobs.finish(self._store, job, completion, folder):
+                ms = round(1000 * (time.perf_counter() - started))
+                log.info(completion.state, job=job.id, lesions=len(completion.lesions), ms=ms)
+        except ChildError as error:
             self._drop_worker()
             if self._is_cut_off:
                 jobs.put_back(self._store, job)
+            elif error.errno in DISK_FULL:
+                jobs.put_back(self._store, job, "Waiting for disk space.", PAUSE_S)
+                log.warning("no room for results", job=job.id)
+                self.loop.stopping.wait(1)
             else:
                 reason = f"The analysis {error}."
                 state = jobs.give_up(self._store, job, reason, limits.max_attempts)
@@ -142,9 +136,8 @@ class Supervisor:
         }
 
     def _drop_worker(self) -> None:
-        worker, self._worker, self.engine = self._worker, None, None
-        if worker:
-            worker.close()
+        self.engine = None
+        self._worker.close()
 
 
 def _completion(fields: dict[str, Any]) -> jobs.Completion:

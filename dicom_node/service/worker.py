@@ -1,72 +1,41 @@
 """The worker process: the only place in a node where runs are analysed.
 
-It takes tasks from its supervisor and answers each, as JSON over a socket. It never opens the
-database, so whatever happens to it loses nothing.
+It never opens the database, so whatever happens to it loses nothing.
 """
 
-import json
-import math
-import os
-import signal
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from dicom_node.logs import locate, silence_libraries
 from dicom_node.process import process, write_results
 from dicom_node.results.kinds import Reference
 from dicom_node.results.seg import load_standard
 from dicom_node.results.summary import summarise
+from dicom_node.supervised import serve
 from engine.inference.bundle import BundleError
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 
 RESULT_COLUMNS = ("kind", "sop_class_uid", "sop_instance_uid", "series_instance_uid")
-ORPHAN_GRACE_S = 10
 
 
 def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
-    # The supervisor decides when to stop, so that a signal to the whole service still drains.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    with suppress(OSError):
-        # When the machine runs out of memory, the kernel should pick this process first.
-        Path("/proc/self/oom_score_adj").write_text("500")
-    # Receiving comes first: a sender waits for that, but not for the analysis.
-    os.nice(5)
-    silence_libraries()
-    with Connection(int(sys.argv[1])) as line, suppress(EOFError, ConnectionError):
-        _serve(line, make_engine)
+    load = lru_cache(1)(make_engine)
 
-
-def _serve(line: Connection, make_engine: Callable[[EngineOptions], Engine]) -> None:
-    def say(**message: Any) -> None:
-        line.send_bytes(json.dumps(message).encode())
-
-    settings = json.loads(line.recv_bytes())
-    model = settings.pop("model", None)
-    options = EngineOptions(model=Path(model) if model else None, **settings)
-    try:
-        engine = make_engine(options)
-    except (BundleError, RuntimeError, ValueError) as error:
-        say(error=str(error))
-        return
-    load_standard()
-    say(model=engine.model, device=engine.device)
-    while True:
-        task = json.loads(line.recv_bytes())
-        # Ends a hung worker whose supervisor has been killed.
-        signal.alarm(math.ceil(task["timeout_s"]) + ORPHAN_GRACE_S)
+    def answer(question: tuple[EngineOptions, dict[str, Any] | None]) -> dict[str, Any]:
+        """Without a task, loads the engine and describes it."""
+        options, task = question
+        if task:
+            return _analyse(task, load(options))
         try:
-            completion = _analyse(task, engine)
-        except Exception as error:  # noqa: BLE001 (the supervisor records it)
-            say(error=locate(error), errno=getattr(error, "errno", None))
-        else:
-            say(completion=completion)
-        signal.alarm(0)
+            engine = load(options)
+        except (BundleError, RuntimeError, ValueError) as error:
+            return {"error": str(error)}
+        load_standard()
+        return {"model": engine.model, "device": engine.device}
+
+    serve(answer)
 
 
 def _analyse(task: dict[str, Any], engine: Engine) -> dict[str, Any]:

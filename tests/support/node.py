@@ -12,7 +12,7 @@ import psutil
 
 from dicom_node.config import load_config
 from dicom_node.logs import configure_logs
-from dicom_node.service import worker_process
+from dicom_node.service import supervisor
 from dicom_node.service.node import Node
 from dicom_node.service.operations import open_store
 from storage.queue import nodes
@@ -24,7 +24,7 @@ from tests.support.programs import free_port
 
 ANGIONODE = (str(Path(sys.executable).with_name("angionode")),)
 SCRIPTED = (sys.executable, "-m", "tests.support.scripted")
-REAL_WORKER = worker_process.COMMAND
+REAL_WORKER = supervisor.COMMAND
 CALLER = {"ae_title": "PACS", "host": HOST}
 DEFAULTS = {
     "data_dir": "data",
@@ -61,7 +61,7 @@ def running_node(folder=None, *, path=None, real_engine=False, **settings):
     configure_logs("json")
     command = REAL_WORKER if real_engine else scripted.WORKER
     with (
-        mock.patch.object(worker_process, "COMMAND", command),
+        mock.patch.object(supervisor, "COMMAND", command),
         Node(path or write_config(folder, **settings)) as node,
     ):
         yield node

@@ -54,7 +54,7 @@ def work():
 
 if __name__ == "__main__":
     from dicom_node.cli import app
-    from dicom_node.service import worker_process
+    from dicom_node.service import supervisor
 
-    worker_process.COMMAND = WORKER
+    supervisor.COMMAND = WORKER
     app()

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from typer.testing import CliRunner
 
 from dicom_node.batch.command import make_request
 from dicom_node.batch.pools import WORKER_DIED, on_processes
-from dicom_node.batch.task import Finished, Task
+from dicom_node.batch.task import Task
 from dicom_node.cli import app
 from engine.options import EngineOptions
 from engine.simulator import VesselRanges, simulate_vessel
@@ -125,16 +124,19 @@ def test_a_cd_gives_its_runs_and_not_its_viewer(tmp_path, named):
     assert set(results_in(tmp_path / "out")) == {"IM1", "IM1-2"}
 
 
-def dies_on_b(task):
-    if task.path.name == "b":
-        os.kill(os.getpid(), signal.SIGKILL)
-    return Finished(task, "analysed", "")
+DIES_ON_B = """
+import os
+from dicom_node.batch.task import Finished
+from dicom_node.supervised import serve
+serve(lambda task: os._exit(9) if task.path.name == "b" else Finished(task, "analysed", ""))
+"""
 
 
-def test_a_file_that_kills_its_worker_fails_alone(tmp_path):
+def test_a_file_that_kills_its_worker_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("dicom_node.batch.pools.COMMAND", (sys.executable, "-c", DIES_ON_B))
     request = make_request(EngineOptions(), None, None)
     tasks = [Task(tmp_path / name, tmp_path / name, request) for name in "abc"]
-    statuses = {done.task.path.name: done.status for done in on_processes(tasks, 1, dies_on_b)}
+    statuses = {done.task.path.name: done.status for done in on_processes(tasks, 2)}
     assert statuses == {"a": "analysed", "b": "failed", "c": "analysed"}
     assert results_in(tmp_path)["b"]["reason"] == WORKER_DIED
 

@@ -171,7 +171,8 @@ def test_a_decoder_that_hangs_or_crashes_is_replaced_and_the_node_goes_on(site, 
         assert "workers.timeout_s" in site.api.get("/api/jobs/1/frames/1").json()["detail"]
     assert not decoders()
     with monkeypatch.context() as patch:
-        patch.setattr(cine, "COMMAND", ("sh", "-c", "kill -KILL $$"))
+        # The next decoder ends as its interpreter starts.
+        patch.setenv("PYTHONHASHSEED", "invalid")
         assert "cannot be shown: decoding crashed" in site.api.get("/jobs/1").text
     assert site.api.get("/api/jobs/1/frames/1").ok
 
