@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.faults.history import fill
 from benchmarks.speed.timing import sixty_frames, write_lossless
+from harness.console import Client, running_site
+from harness.faults.history import fill
 from storage.store import Store
-from tests.support.console import Client, running_site
 
 JOBS = 100_000
 FRAMES = 1000

@@ -12,8 +12,8 @@ from benchmarks.speed.common import Bench, Row, against, timed
 from benchmarks.speed.timing import command_ms, receiving_mb_s, round_trip_ms, write_lossless
 from dicom_node.config import load_config
 from dicom_node.service.operations import open_store
-from tests.support.node import ANGIONODE, NodeProcess, all_jobs, settled, write_config
-from tests.support.pacs import Pacs, send
+from harness.node import ANGIONODE, NodeProcess, all_jobs, settled, write_config
+from harness.pacs import Pacs, send
 
 
 @contextmanager

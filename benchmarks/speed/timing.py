@@ -18,10 +18,10 @@ from pynetdicom.events import Event
 from dicom_node.reading.source import open_source
 from dicom_node.results.xa import write_xa
 from engine.simulator import simulate_run
+from harness.node import ANGIONODE, NodeProcess, settled
+from harness.pacs import HOST, Pacs, half_sent, storescp, storescu
+from harness.xa import as_bytes
 from storage.spool import sync
-from tests.support.node import ANGIONODE, NodeProcess, settled
-from tests.support.pacs import HOST, Pacs, half_sent, storescp, storescu
-from tests.support.xa import as_bytes
 
 FRAMES = 60
 REPEATS = 7

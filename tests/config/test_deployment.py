@@ -12,11 +12,11 @@ from pathlib import Path
 import yaml
 
 from dicom_node.config import load_config
-from tests.support.console import Client
-from tests.support.node import running_node, settled
-from tests.support.pacs import HOST, tiny_run, wait_until
-from tests.support.programs import free_port, program, run
-from tests.support.scripted import ROOT
+from harness.console import Client
+from harness.node import running_node, settled
+from harness.pacs import HOST, tiny_run, wait_until
+from harness.programs import free_port, program, run
+from harness.scripted import ROOT
 
 COMPOSE, DOCKER = ROOT / "config" / "compose", ROOT / "config" / "docker"
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -53,7 +53,7 @@ def test_the_entry_command_and_orthanc_make_a_round_trip(tmp_path):
     volume.mkdir()
     shutil.copy(COMPOSE / "angionode.toml", etc)
     scripted = etc / "angionode"
-    scripted.write_text(f'#!/bin/sh\nexec {sys.executable} -m tests.support.scripted "$@"\n')
+    scripted.write_text(f'#!/bin/sh\nexec {sys.executable} -m harness.scripted "$@"\n')
     scripted.chmod(0o755)
     node_port, console_port, http_port, dicom_port = (free_port() for _ in range(4))
     on_loopback = {

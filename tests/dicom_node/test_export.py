@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 from dicom_node.cli import app
 from dicom_node.export import COLUMNS, IDENTIFIERS, csv_line
+from harness.node import write_config
+from harness.queue import analyse, arrive
 from storage.records import history
 from storage.store import Store
-from tests.support.node import write_config
-from tests.support.queue import analyse, arrive
 
 PATIENT = {
     "patient_id": "MRN0042",

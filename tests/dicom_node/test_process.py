@@ -10,9 +10,9 @@ from dicom_node.process import process, write_results
 from engine.findings import Analysis
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
-from tests.support.findings import FixedEngine, lesion_at
-from tests.support.programs import run
-from tests.support.xa import ENHANCED_XA, as_bytes, edited, groups, restated, xa_file
+from harness.findings import FixedEngine, lesion_at
+from harness.programs import run
+from harness.xa import ENHANCED_XA, as_bytes, edited, groups, restated, xa_file
 
 FINDS_ONE = FixedEngine((lesion_at(50, 40),))
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from dicom_node.supervised import Child, ChildError
-from tests.support.pacs import wait_until
+from harness.pacs import wait_until
 
 EVALUATES = (sys.executable, "-c", "import dicom_node.supervised as s; s.serve(eval)")
 PID = "__import__('os').getpid()"

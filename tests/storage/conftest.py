@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from harness.postgres import running_postgres
 from storage.store import Store
-from tests.support.postgres import running_postgres
 
 
 @pytest.fixture(scope="session")

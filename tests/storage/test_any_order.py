@@ -6,10 +6,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.queue import arrive, complete, deliver, let_time_pass
 from storage import retention
 from storage.queue import jobs, outbox
 from storage.store import Store
-from tests.support.queue import arrive, complete, deliver, let_time_pass
 
 MOVES = ["arrive", "claim", "finish", "crash", "expire", "send", "busy", "tidy"]
 

@@ -1,7 +1,7 @@
+from harness.queue import analyse, arrive
 from storage import retention
 from storage.queue import backfills, jobs
 from storage.records import history
-from tests.support.queue import analyse, arrive
 
 BACKFILL = backfills.order({})
 

@@ -1,10 +1,10 @@
 from datetime import date
 
+from harness.queue import analyse, arrive
 from storage.queue import jobs
 from storage.queue.jobs import Completion, Order
 from storage.records import cohort
 from storage.records.cohort import Cohort, lesion_rows
-from tests.support.queue import analyse, arrive
 
 
 def jobs_in(store, **choice):

@@ -1,11 +1,11 @@
 import pytest
 
+from harness.queue import analyse, arrive, deliver
 from storage.errors import StorageError
 from storage.queue import jobs
 from storage.queue.jobs import Order
 from storage.records import history
 from storage.status import status
-from tests.support.queue import analyse, arrive, deliver
 
 
 @pytest.mark.parametrize(

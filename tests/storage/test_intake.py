@@ -2,12 +2,12 @@ from datetime import timedelta
 
 import pytest
 
+from harness.queue import analyse, arrive, deliver
 from storage import retention
 from storage.queue import intake, jobs
 from storage.queue.intake import Admission, Instance
 from storage.queue.jobs import Order
 from storage.records import history
-from tests.support.queue import analyse, arrive, deliver
 
 
 def test_a_repeat_starts_no_work_even_after_retention(store):

@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.queue import TO_PACS, analyse, arrive, complete, deliver, let_time_pass
 from storage.errors import StorageError
 from storage.queue import jobs, nodes
 from storage.queue.jobs import Order
 from storage.records import history
-from tests.support.queue import TO_PACS, analyse, arrive, complete, deliver, let_time_pass
 
 
 def test_jobs_go_by_priority_and_then_in_order(store):

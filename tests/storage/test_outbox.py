@@ -1,8 +1,8 @@
+from harness.queue import analyse, arrive, deliver, let_time_pass
 from storage.queue import jobs, outbox, peers
 from storage.queue.jobs import Order
 from storage.records import history
 from storage.status import status
-from tests.support.queue import analyse, arrive, deliver, let_time_pass
 
 
 def states(store, job_id):

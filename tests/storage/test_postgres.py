@@ -6,13 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
+from harness.node import write_config
+from harness.postgres import PASSWORD
+from harness.programs import free_port
+from harness.queue import arrive
 from storage.errors import StorageError
 from storage.queue import jobs, peers
 from storage.store import Store
-from tests.support.node import write_config
-from tests.support.postgres import PASSWORD
-from tests.support.programs import free_port
-from tests.support.queue import arrive
 
 
 def test_processes_that_start_together_share_the_tables_and_claim_each_job_once(postgres, tmp_path):

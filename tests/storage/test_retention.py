@@ -3,13 +3,13 @@ from datetime import timedelta
 
 import pytest
 
+from harness.queue import analyse, arrive, complete, deliver
 from storage import backup, retention
 from storage.errors import StorageError
 from storage.queue import jobs
 from storage.queue.jobs import Order
 from storage.records import history
 from storage.store import Store
-from tests.support.queue import analyse, arrive, complete, deliver
 
 YEAR = timedelta(days=365)
 

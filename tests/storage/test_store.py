@@ -6,11 +6,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from harness.queue import arrive
 from storage import schema
 from storage.errors import StorageError
 from storage.records import history
 from storage.store import DATABASE_FILE, Store
-from tests.support.queue import arrive
 
 
 def test_the_migrations_make_exactly_the_declared_tables(store):

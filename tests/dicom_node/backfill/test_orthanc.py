@@ -8,15 +8,15 @@ from pydicom.uid import RLELossless, generate_uid
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
+from harness.node import all_jobs, files_in, running_node, settled, write_config
+from harness.orthanc import running_orthanc
+from harness.pacs import HOST, send, tiny_run, wait_until
+from harness.programs import free_port
+from harness.queue import analyse
 from storage.queue import backfills
 from storage.queue.jobs import BACKGROUND, LIVE
 from storage.records import history
 from storage.store import Store
-from tests.support.node import all_jobs, files_in, running_node, settled, write_config
-from tests.support.orthanc import running_orthanc
-from tests.support.pacs import HOST, send, tiny_run, wait_until
-from tests.support.programs import free_port
-from tests.support.queue import analyse
 
 MOMENTS = [("20200302", f"{hour:02}1500") for hour in (0, 8, 9, 23)] + [("20191230", "120000")]
 NEWEST = ("--since", "2020-03-02", "--limit", "1")

@@ -15,10 +15,10 @@ from dicom_node.batch.task import Task
 from dicom_node.cli import app
 from engine.options import EngineOptions
 from engine.simulator import VesselRanges, simulate_vessel
-from tests.support.node import ANGIONODE
-from tests.support.pacs import wait_until
-from tests.support.programs import free_port, run
-from tests.support.xa import as_bytes, xa_file
+from harness.node import ANGIONODE
+from harness.pacs import wait_until
+from harness.programs import free_port, run
+from harness.xa import as_bytes, xa_file
 
 VESSEL = simulate_vessel(3, VesselRanges(reference_px=(14, 16), ds_percent=(55, 55)))
 FRAME = as_bytes([VESSEL.frame])

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from tests.support.node import running_node, settled, write_config
-from tests.support.pacs import Pacs, send, tiny_run
+from harness.node import running_node, settled, write_config
+from harness.pacs import Pacs, send, tiny_run
 
 
 @pytest.fixture(scope="module")

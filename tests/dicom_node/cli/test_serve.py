@@ -6,9 +6,8 @@ import subprocess
 
 import psutil
 
-from storage.queue import nodes
-from tests.support import scripted
-from tests.support.node import (
+from harness import scripted
+from harness.node import (
     ANGIONODE,
     CALLER,
     SCRIPTED,
@@ -17,8 +16,9 @@ from tests.support.node import (
     settled,
     write_config,
 )
-from tests.support.pacs import Pacs, half_sent, send, tiny_run, wait_until
-from tests.support.programs import program
+from harness.pacs import Pacs, half_sent, send, tiny_run, wait_until
+from harness.programs import program
+from storage.queue import nodes
 
 PATIENT = {"PatientName": "Secret^Name", "PatientID": "SECRET-7", "PatientBirthDate": "19470229"}
 

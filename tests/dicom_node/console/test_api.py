@@ -10,11 +10,11 @@ from pydicom import dcmread
 
 from dicom_node.console import cine
 from dicom_node.results.xa import write_xa
+from harness.console import Client, running_site
+from harness.node import settled
+from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage import schema
 from storage.records import history
-from tests.support.console import Client, running_site
-from tests.support.node import settled
-from tests.support.pacs import Pacs, send, tiny_run, wait_until
 
 PATIENT = {
     "SpecificCharacterSet": "ISO_IR 192",

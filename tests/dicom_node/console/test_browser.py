@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 from pydicom import dcmread
 
 from dicom_node.results.xa import write_xa
+from harness.console import chromium, running_site
+from harness.node import all_jobs, settled
+from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage.records import history
-from tests.support.console import chromium, running_site
-from tests.support.node import all_jobs, settled
-from tests.support.pacs import Pacs, send, tiny_run, wait_until
 
 WAIT_MS = 30_000
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.console import running_site
-from tests.support.pacs import HOST, calling
+from harness.console import running_site
+from harness.pacs import HOST, calling
 
 EXAMPLE = Path(__file__).parents[3] / "config" / "angionode.toml"
 VIEWER = {"ae_title": "VIEWER", "host": HOST}

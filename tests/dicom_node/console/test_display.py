@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from dicom_node.console import display
 from dicom_node.results.summary import lesion_summary
 from engine.findings import Analysis
-from tests.support.findings import lesion_at
+from harness.findings import lesion_at
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

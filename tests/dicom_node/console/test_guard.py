@@ -6,8 +6,8 @@ import pytest
 
 from dicom_node.console import pages, sessions
 from dicom_node.console.secret import SECRET_FILE, renew_secret
-from tests.support.console import Client, running_site
-from tests.support.node import all_jobs, files_in
+from harness.console import Client, running_site
+from harness.node import all_jobs, files_in
 
 OPEN = {"/healthz", "/readyz", "/metrics", "/api/session"}
 

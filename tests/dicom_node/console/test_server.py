@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from dicom_node.cli import app
 from dicom_node.config.settings import Console
 from dicom_node.console import running_console
-from tests.support.console import ANY_PORT, Client, running_site
-from tests.support.node import running_node, write_config
-from tests.support.pacs import HOST, send, tiny_run
+from harness.console import ANY_PORT, Client, running_site
+from harness.node import running_node, write_config
+from harness.pacs import HOST, send, tiny_run
 
 IDLE = {"workers": {"count": 0}}
 

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 import pytest
 
 from dicom_node.config import ConfigError
-from tests.support.node import CALLER, all_jobs, running_node, settled, write_config
-from tests.support.pacs import storescp, storescu, tiny_run
-from tests.support.programs import run
+from harness.node import CALLER, all_jobs, running_node, settled, write_config
+from harness.pacs import storescp, storescu, tiny_run
+from harness.programs import run
 
 
 @pytest.fixture(scope="module")

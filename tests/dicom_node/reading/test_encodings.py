@@ -13,8 +13,8 @@ from pydicom.encaps import encapsulate
 from dicom_node.reading.header import read_header
 from dicom_node.reading.source import open_source
 from dicom_node.reading.support import TRANSFER_SYNTAXES
-from tests.support.programs import run
-from tests.support.xa import as_bytes, edited, frames_of, restated, textured, xa_file
+from harness.programs import run
+from harness.xa import as_bytes, edited, frames_of, restated, textured, xa_file
 
 LOSSLESS = [
     "dcmconv +ti",

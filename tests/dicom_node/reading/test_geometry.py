@@ -5,7 +5,7 @@ from dicom_node.reading.header import read_header, run_label
 from dicom_node.reading.source import open_source
 from dicom_node.reading.support import ENHANCED_XA, XA
 from dicom_node.results.instance import item
-from tests.support.xa import groups, xa_file
+from harness.xa import groups, xa_file
 
 DETECTOR = {"ImagerPixelSpacing": [0.3, 0.45]}
 DISTANCES = {"DistanceSourceToDetector": 1200, "DistanceSourceToPatient": 800}

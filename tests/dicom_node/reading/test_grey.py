@@ -7,7 +7,7 @@ from PIL import Image
 
 from dicom_node.reading.source import open_source
 from dicom_node.results.instance import item
-from tests.support.xa import edited, frames_of, groups, restated, textured, xa_file
+from harness.xa import edited, frames_of, groups, restated, textured, xa_file
 
 FRAMES = textured()
 WORDS = FRAMES.astype(np.uint16)

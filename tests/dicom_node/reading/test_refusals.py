@@ -11,8 +11,8 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from dicom_node.reading.source import open_source
 from dicom_node.reading.support import UnreadableError
-from tests.support.programs import run
-from tests.support.xa import edited, frames_of, restated, textured, xa_file
+from harness.programs import run
+from harness.xa import edited, frames_of, restated, textured, xa_file
 
 FORMS = ["dcmconv", "dcmconv +ti", "dcmconv +td", "dcmcrle", "dcmcjpeg", "dcmcjpls"]
 

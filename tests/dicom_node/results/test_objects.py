@@ -18,8 +18,8 @@ from dicom_node.results import codes, style, wording
 from dicom_node.results.kinds import KINDS, Reference, with_companions
 from dicom_node.results.picture import PANEL
 from dicom_node.results.shapes import fill
-from tests.support.findings import FixedEngine, lesion_at, unmeasured_at
-from tests.support.xa import content_items, measurement_groups, named, region_of, textured, xa_file
+from harness.findings import FixedEngine, lesion_at, unmeasured_at
+from harness.xa import content_items, measurement_groups, named, region_of, textured, xa_file
 
 LESIONS = (lesion_at(50.25, 40.5), unmeasured_at(80, 70))
 KEY_FRAME = 4

@@ -13,12 +13,12 @@ import pydicom
 import pytest
 
 from engine.simulator import simulate_run
-from tests.support.node import running_node, settled
-from tests.support.ohif import ohif, screenshot
-from tests.support.orthanc import running_orthanc
-from tests.support.pacs import HOST
-from tests.support.programs import free_port
-from tests.support.xa import as_bytes, measurement_groups, region_of, xa_file
+from harness.node import running_node, settled
+from harness.ohif import ohif, screenshot
+from harness.orthanc import running_orthanc
+from harness.pacs import HOST
+from harness.programs import free_port
+from harness.xa import as_bytes, measurement_groups, region_of, xa_file
 
 STUDY, SERIES = "2.25.1", "2.25.2"
 # The second is not calibrated, and its size needs a SEG of whole bytes.

@@ -8,9 +8,9 @@ import pytest
 
 from dicom_node.process import process, write_results
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Reference
-from tests.support.findings import FixedEngine, lesion_at, unmeasured_at
-from tests.support.programs import missing, run
-from tests.support.xa import ENHANCED_XA, content_items, edited, restated, textured, xa_file
+from harness.findings import FixedEngine, lesion_at, unmeasured_at
+from harness.programs import missing, run
+from harness.xa import ENHANCED_XA, content_items, edited, restated, textured, xa_file
 
 PIXELMED = Path("/usr/share/java/pixelmed.jar")
 DRIVER = Path(__file__).parents[2] / "support" / "ValidateReports.java"

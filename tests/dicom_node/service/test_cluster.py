@@ -6,12 +6,12 @@ from contextlib import ExitStack
 
 import psutil
 
+from harness import scripted
+from harness.node import SCRIPTED, NodeProcess, all_jobs, settled
+from harness.pacs import Pacs, send, tiny_run, wait_until
+from harness.postgres import PASSWORD, running_postgres
 from storage import schema
 from storage.queue import nodes
-from tests.support import scripted
-from tests.support.node import SCRIPTED, NodeProcess, all_jobs, settled
-from tests.support.pacs import Pacs, send, tiny_run, wait_until
-from tests.support.postgres import PASSWORD, running_postgres
 
 
 def end_leases(store, owner):

@@ -6,11 +6,11 @@ import pytest
 from pydicom import Dataset, uid
 from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPushModelInstance
 
+from harness.node import all_jobs, running_node, settled, write_config
+from harness.orthanc import running_orthanc
+from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage import retention
 from storage.records import history
-from tests.support.node import all_jobs, running_node, settled, write_config
-from tests.support.orthanc import running_orthanc
-from tests.support.pacs import Pacs, send, tiny_run, wait_until
 
 KINDS = ["key_image", "seg", "sr", "picture", "presentation"]
 

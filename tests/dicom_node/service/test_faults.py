@@ -4,7 +4,7 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from benchmarks.faults import history, large, mutations, storm
+from harness.faults import history, large, mutations, storm
 from storage.store import Store
 
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 from dicom_node.config import load_config
 from dicom_node.service import housekeeping
 from dicom_node.service.operations import open_store
+from harness.node import files_in, running_node, write_config
+from harness.pacs import Pacs, wait_until
+from harness.queue import analyse, arrive
 from storage.records import history
 from storage.schema import now
-from tests.support.node import files_in, running_node, write_config
-from tests.support.pacs import Pacs, wait_until
-from tests.support.queue import analyse, arrive
 
 
 def test_a_running_node_does_its_chores(tmp_path):

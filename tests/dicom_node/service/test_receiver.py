@@ -11,10 +11,8 @@ from pynetdicom import build_context
 from pynetdicom.sop_class import PatientRootQueryRetrieveInformationModelFind
 
 from dicom_node.reading.support import TRANSFER_SYNTAXES, XA
-from storage.queue import intake
-from storage.records import history
-from tests.support.node import CALLER, all_jobs, files_in, running_node, write_config
-from tests.support.pacs import (
+from harness.node import CALLER, all_jobs, files_in, running_node, write_config
+from harness.pacs import (
     body_of,
     calling,
     half_sent,
@@ -24,6 +22,8 @@ from tests.support.pacs import (
     tiny_run,
     wait_until,
 )
+from storage.queue import intake
+from storage.records import history
 
 IDLE = {"workers": {"count": 0}, "peers": [CALLER]}
 

@@ -1,5 +1,5 @@
-from benchmarks.round_trip import round_trip
 from dicom_node.demo import simulate
+from harness.round_trip import round_trip
 
 
 def test_dcmtk_gets_back_the_engine_s_frame_masks_and_numbers(data, tmp_path):

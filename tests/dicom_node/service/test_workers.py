@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 from dicom_node.config import ConfigError
+from harness.node import CALLER, files_in, running_node, settled, write_config
+from harness.pacs import send, tiny_run, wait_until
 from storage.queue import jobs
 from storage.records import history
-from tests.support.node import CALLER, files_in, running_node, settled, write_config
-from tests.support.pacs import send, tiny_run, wait_until
 
 LIMITS = {"max_memory_mb": 500, "max_attempts": 1}
 

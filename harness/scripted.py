@@ -1,6 +1,6 @@
 """The real node and worker, around an engine that is quick and misbehaves on cue.
 
-    python -m tests.support.scripted ARGUMENTS    as `angionode ARGUMENTS`
+    python -m harness.scripted ARGUMENTS    as `angionode ARGUMENTS`
 
 A run's frame time is its cue; see `CUES`.
 """
@@ -11,11 +11,11 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 WORKER = (
     sys.executable,
     "-c",
-    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import tests.support.scripted as s; s.work()",
+    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import harness.scripted as s; s.work()",
 )
 CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "slow": 906}
 
@@ -30,7 +30,7 @@ class ScriptedEngine:
 
     def analyse(self, run, frame_index=None, box=None):
         from engine.findings import Analysis
-        from tests.support.findings import lesion_at
+        from harness.findings import lesion_at
 
         cue = {value: name for name, value in CUES.items()}.get(run.frame_ms)
         if cue == "crash":

@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from tests.support.orthanc import DIRECT
-from tests.support.programs import missing, program
+from harness.orthanc import DIRECT
+from harness.programs import missing, program
 
-FOLDER = Path(os.environ.get("ANGIONODE_TEST_OHIF", Path(__file__).parents[2] / "build" / "ohif"))
+FOLDER = Path(os.environ.get("ANGIONODE_TEST_OHIF", Path(__file__).parents[1] / "build" / "ohif"))
 CONFIGURATION = {
     "routerBasename": None,
     "extensions": [],

@@ -13,10 +13,10 @@ from pydicom.encaps import encapsulate
 from pynetdicom import build_context
 from pynetdicom.dsutils import encode
 
-from benchmarks.faults import Report
+from harness.faults import Report
+from harness.node import ANGIONODE, SCRIPTED, NodeProcess, files_in, settled
+from harness.pacs import Pacs, calling, send, store_bytes, tiny_run
 from storage.status import status
-from tests.support.node import ANGIONODE, SCRIPTED, NodeProcess, files_in, settled
-from tests.support.pacs import Pacs, calling, send, store_bytes, tiny_run
 
 ENCODERS = {
     uid.JPEGBaseline8Bit: imagecodecs.jpeg8_encode,

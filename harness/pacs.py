@@ -21,8 +21,8 @@ from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 from dicom_node.network.transport import Caller, Socket
 from dicom_node.reading.support import XA
 from dicom_node.results.xa import write_xa
-from tests.support.programs import free_port, program, run
-from tests.support.scripted import CUES
+from harness.programs import free_port, program, run
+from harness.scripted import CUES
 
 HOST = "127.0.0.1"
 

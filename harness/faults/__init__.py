@@ -1,6 +1,6 @@
 """The fault benchmark: a real node process, put through what a year in a hospital may bring.
 
-The workers run the real reading and result writing around `tests.support.scripted`'s engine, which
+The workers run the real reading and result writing around `harness.scripted`'s engine, which
 decodes every frame and reports one lesion, so that tiny runs yield a full set of results.
 """
 

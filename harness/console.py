@@ -8,10 +8,10 @@ from playwright.sync_api import sync_playwright
 
 from dicom_node.console import running_console
 from dicom_node.service.node import Node
-from tests.support.node import running_node
-from tests.support.ohif import CHROMIUM_FLAGS
-from tests.support.pacs import wait_until
-from tests.support.programs import program
+from harness.node import running_node
+from harness.ohif import CHROMIUM_FLAGS
+from harness.pacs import wait_until
+from harness.programs import program
 
 ANY_PORT = {"enabled": True, "port": 0}
 

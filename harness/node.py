@@ -15,15 +15,15 @@ from dicom_node.logs import configure_logs
 from dicom_node.service import supervisor
 from dicom_node.service.node import Node
 from dicom_node.service.operations import open_store
+from harness import scripted
+from harness.pacs import HOST, calling, wait_until
+from harness.programs import free_port
 from storage.queue import nodes
 from storage.records import history
 from storage.status import status
-from tests.support import scripted
-from tests.support.pacs import HOST, calling, wait_until
-from tests.support.programs import free_port
 
 ANGIONODE = (str(Path(sys.executable).with_name("angionode")),)
-SCRIPTED = (sys.executable, "-m", "tests.support.scripted")
+SCRIPTED = (sys.executable, "-m", "harness.scripted")
 REAL_WORKER = supervisor.COMMAND
 CALLER = {"ae_title": "PACS", "host": HOST}
 DEFAULTS = {

@@ -20,12 +20,12 @@ import numpy as np
 import psutil
 from pydicom import Dataset
 
-from benchmarks.faults import Report
 from dicom_node.service.operations import Operations
+from harness.faults import Report
+from harness.node import NodeProcess, files_in, settled
+from harness.pacs import Pacs, half_sent, send, tiny_run
 from storage import retention
 from storage.store import DATABASE_FILE, Store
-from tests.support.node import NodeProcess, files_in, settled
-from tests.support.pacs import Pacs, half_sent, send, tiny_run
 
 SENDERS = 10
 OBJECTS_PER_RUN = 5

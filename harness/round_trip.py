@@ -1,16 +1,12 @@
 """Runs through a real `angionode serve`, with DCMTK as the PACS on both sides.
 
-    python -m benchmarks.round_trip DATA/cine/*.dcm DATA/xa/rca_ecg.dcm
-
 What comes back is validated by dciodvfy, and compared with what the engine finds in the same file.
 """
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pydicom
-import typer
 from pydicom import Dataset
 from skimage.draw import polygon2mask
 
@@ -18,10 +14,10 @@ from dicom_node.process import Outcome, process
 from dicom_node.results import codes
 from engine.findings import Analysis, Outline
 from engine.pipeline import Engine
-from tests.support.node import ANGIONODE, CALLER, NodeProcess, settled
-from tests.support.pacs import storescp, storescu
-from tests.support.programs import run
-from tests.support.xa import measurement_groups, named, region_of
+from harness.node import ANGIONODE, CALLER, NodeProcess, settled
+from harness.pacs import storescp, storescu
+from harness.programs import run
+from harness.xa import measurement_groups, named, region_of
 
 PROPOSALS = {pydicom.uid.JPEGBaseline8Bit: "-xy", pydicom.uid.JPEGLosslessSV1: "-xs"}
 
@@ -122,18 +118,3 @@ def _mask_problems(seg: Dataset, analysis: Analysis, source: Dataset) -> list[st
         if (mask ^ true).sum() > max(0.02 * true.sum(), 2):
             problems.append(f"a mask differs in {(mask ^ true).sum()} of {true.sum()} pixels")
     return problems
-
-
-def main(files: list[Path]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        trips = round_trip(files, Path(folder))
-    for path, (analysis, count, problems) in zip(files, trips, strict=True):
-        found = f"{analysis.status}, {len(analysis.lesions)} lesions, {count} objects"
-        print(
-            f"{path.name:20} {found:36} {'; '.join(problems) or 'valid, and as the engine has it'}"
-        )
-    raise typer.Exit(any(problems for *_, problems in trips))
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -8,9 +8,9 @@ import psutil
 import xxhash
 from pynetdicom.dsutils import split_dataset
 
-from benchmarks.faults import Report
-from tests.support.node import CALLER, NodeProcess, memory_bytes, settled
-from tests.support.pacs import storescu, tiny_run
+from harness.faults import Report
+from harness.node import CALLER, NodeProcess, memory_bytes, settled
+from harness.pacs import storescu, tiny_run
 
 SIDE_PX = 1024
 MAX_GROWTH_MB = 100

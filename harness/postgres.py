@@ -9,8 +9,8 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support.pacs import HOST, wait_until
-from tests.support.programs import free_port, missing
+from harness.pacs import HOST, wait_until
+from harness.programs import free_port, missing
 
 PASSWORD = "tops3cret"
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.faults import history, large, mutations, storm
 from dicom_node.logs import silence_libraries
+from harness.faults import history, large, mutations, storm
 
 
 def main(

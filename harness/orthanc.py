@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.programs import free_port, missing, program
+from harness.programs import free_port, missing, program
 
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from benchmarks.faults import Report
+from harness.faults import Report
+from harness.queue import analyse, arrive, deliver
 from storage import schema
 from storage.queue import jobs, outbox
 from storage.records import history
 from storage.status import status
 from storage.store import Store
-from tests.support.queue import analyse, arrive, deliver
 
 SHORT = 100
 REPEATS = 200

@@ -1,0 +1,1 @@
+"""Prints what `harness.round_trip` finds for each file."""

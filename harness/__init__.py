@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: peers, a scripted node and checks. It is not installed."""
