@@ -14,10 +14,10 @@ import typer
 
 from benchmarks.baseline import odyssei, seconds
 from engine.findings.run import Run
-from engine.images import read_image
 from engine.inference.bundle import load_bundle
 from engine.inference.runtime import open_network
 from engine.options import EngineOptions
+from engine.pictures import read_image
 from engine.pipeline import Engine
 
 

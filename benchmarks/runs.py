@@ -70,7 +70,7 @@ def before_confirmation(engine: Engine, path: Path) -> list[Lesion]:
         aspect = run.pixel_aspect
         return measure(frame, box, engine.segment_lumen, region=region, pixel_aspect=aspect)
 
-    lesions = [replace(x, ds_by_frame=()) for x in engine.analyse(run, key.index).lesions]
+    lesions = [replace(x, observations=()) for x in engine.analyse(run, key.index).lesions]
     least = engine.options.min_ds_percent
     return read_neighbours(lesions, run, key, run.frames[key.index], measure_in, least)
 
@@ -87,14 +87,18 @@ def report_samples(engine: Engine, folder: Path) -> None:
 
 def describe(analysis: Analysis) -> str:
     if analysis.status != "analysed" or analysis.key_index is None:
-        return f"{analysis.status}: {analysis.reason}"
-    readings = ["/".join(f"{ds:.0f}" for _, ds in x.ds_by_frame) or "-" for x in analysis.lesions]
+        return f"{analysis.status}: {analysis.detail or analysis.reason}"
+    readings = [
+        "/".join(f"{y.ds_percent:.0f}" for y in x.observations) or "-" for x in analysis.lesions
+    ]
     return f"frame {analysis.key_index + 1}, DS by frame: {', '.join(readings) or 'no lesion'}"
 
 
 def differences(lesions: Iterable[Lesion]) -> str:
     """Between each two successive frames in which a lesion was measured."""
-    points = [abs(a - b) for x in lesions for (_, a), (_, b) in pairwise(x.ds_by_frame)]
+    points = [
+        abs(a.ds_percent - b.ds_percent) for x in lesions for a, b in pairwise(x.observations)
+    ]
     if len(points) < 2:
         return "too few pairs of frames"
     worst_tenth = statistics.quantiles(points, n=10, method="inclusive")[-1]

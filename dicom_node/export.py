@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from dicom_node.results.wording import RESEARCH_USE
+from engine.findings.wording import RESEARCH_USE
 from storage.records.cohort import Cohort, lesion_rows
 from storage.store import Store
 

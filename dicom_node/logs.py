@@ -37,6 +37,10 @@ def configure_logs(log_format: str = "auto", level: int = logging.INFO) -> None:
 
 def silence_libraries() -> None:
     """The DICOM libraries quote attribute values in their logs and warnings."""
+    from pydicom import config
+
+    config.settings.reading_validation_mode = config.IGNORE
+    config.settings.writing_validation_mode = config.IGNORE
     for name in ("pydicom", "pynetdicom", "highdicom"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.simplefilter("ignore")

@@ -1,21 +1,39 @@
-"""Naming the artery and the SYNTAX segment that a region lies on."""
+"""The coronary arteries and their SYNTAX segments, by number and in words."""
 
-import cv2
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from typing import Literal
 
-from engine.findings import Artery
+Artery = Literal["left main", "LAD", "circumflex", "RCA"]
 
-SEGMENTS = (
-    *("1", "2", "3", "4", "5", "6", "7", "8", "9", "9a", "10", "10a", "11", "12", "12a"),
-    *("13", "14", "14a", "15", "16", "16a", "16b", "16c", "12b", "14b"),
-)
+NAMES = {
+    "1": "proximal RCA",
+    "2": "mid RCA",
+    "3": "distal RCA",
+    "4": "right posterior descending",
+    "5": "left main",
+    "6": "proximal LAD",
+    "7": "mid LAD",
+    "8": "distal LAD",
+    "9": "first diagonal",
+    "9a": "additional first diagonal",
+    "10": "second diagonal",
+    "10a": "additional second diagonal",
+    "11": "proximal circumflex",
+    "12": "ramus intermedius",
+    "12a": "first marginal",
+    "13": "distal circumflex",
+    "14": "left posterolateral",
+    "14a": "second left posterolateral",
+    "15": "left posterior descending",
+    "16": "right posterolateral",
+    "16a": "first right posterolateral",
+    "16b": "second right posterolateral",
+    "16c": "third right posterolateral",
+    "12b": "second marginal",
+    "14b": "third left posterolateral",
+}
+SEGMENTS = tuple(NAMES)
 """In the order of ARCADE's categories, which is the order of the survey network's channels."""
-
-_STRIDE_PX = 8
-# Both set by judgement, and not tuned.
-_SURE_OF_ARTERY = 0.8
-_SURE_OF_SEGMENT = 0.8
 
 
 def artery_of(segment: str) -> Artery:
@@ -27,23 +45,10 @@ def artery_of(segment: str) -> Artery:
     return "circumflex" if 11 <= number <= 15 else "RCA"
 
 
-def name_artery(
-    logits: NDArray[np.float32], region: NDArray[np.float64]
-) -> tuple[Artery | None, str | None]:
-    """Name a region, given in the survey's input pixels, from its segment logits, where sure."""
-    cells = np.zeros(logits.shape[1:], np.uint8)
-    cv2.fillPoly(cells, [np.round(region / _STRIDE_PX - 0.5).astype(np.int32)], 1)
-    if not cells.any():
-        return None, None
-    under = logits[:, cells > 0]
-    odds = np.exp(under - under.max(0))
-    # The first channel is the background; cells count as far as they are on a labelled vessel.
-    votes = (odds / odds.sum(0))[1:].sum(1)
-    shares = votes / max(votes.sum(), 1e-9)
-    totals: dict[Artery, float] = {}
-    for name, share in zip(SEGMENTS, shares, strict=True):
-        totals[artery_of(name)] = totals.get(artery_of(name), 0) + share
-    artery = max(totals, key=totals.__getitem__)
-    if totals[artery] < _SURE_OF_ARTERY:
-        return None, None
-    return artery, SEGMENTS[shares.argmax()] if shares.max() >= _SURE_OF_SEGMENT else None
+def site_name(segments: Sequence[str]) -> str | None:
+    """One segment in words, or two as alternatives, such as "proximal or mid LAD"."""
+    if len(segments) != 2:
+        return NAMES[segments[0]] if segments else None
+    first, second = (NAMES[segment] for segment in segments)
+    (place, _, vessel), (_, _, other_vessel) = first.partition(" "), second.partition(" ")
+    return f"{place if vessel == other_vessel else first} or {second}"

@@ -1,22 +1,13 @@
-"""Reading plain images, and preparing frames for the networks."""
+"""Preparing frames for the networks."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from engine.findings import Outline
 from engine.findings.run import Frame
-
-
-def read_image(path: Path) -> Frame:
-    """Read a PNG, JPEG or TIFF file, grey or colour, of 8 or 16 bits."""
-    with Image.open(path) as image:
-        grey = np.asarray(image.convert("F"))
-    return grey / np.float32(max(255, grey.max()))
 
 
 def resize(image: NDArray[np.float32], width: int, height: int) -> NDArray[np.float32]:
@@ -44,16 +35,16 @@ class Letterbox:
     """Input pixels per source pixel, along x and y."""
 
 
-def fitted_size(frame: Frame, side_px: int, pixel_aspect: float) -> tuple[int, int]:
+def fitted_size(shape: tuple[int, ...], side_px: int, pixel_aspect: float = 1) -> tuple[int, int]:
     """The frame's width and height with square pixels, and its longer side this long."""
-    rows, columns = frame.shape
+    rows, columns = shape
     zoom = side_px / max(columns, rows * pixel_aspect)
     return max(1, round(columns * zoom)), max(1, round(rows * pixel_aspect * zoom))
 
 
 def letterbox(frame: Frame, side_px: int, pixel_aspect: float = 1.0) -> Letterbox:
     rows, columns = frame.shape
-    width, height = fitted_size(frame, side_px, pixel_aspect)
+    width, height = fitted_size(frame.shape, side_px, pixel_aspect)
     batch = np.zeros((1, 1, side_px, side_px), np.float32)
     batch[0, 0, :height, :width] = standardise(resize(frame, width, height))
     return Letterbox(batch, (width, height), np.array([width / columns, height / rows]))

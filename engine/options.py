@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from engine.findings import Method
+from engine.findings.record import USUAL_MIN_DS_PERCENT
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -17,5 +18,5 @@ class EngineOptions:
     threads: int | None = None
     """All the cores this process may use when absent."""
     method: Method = "profile"
-    min_ds_percent: float = 30.0
+    min_ds_percent: float = USUAL_MIN_DS_PERCENT
     """A narrowing measured as milder than this is not a lesion."""

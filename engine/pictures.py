@@ -1,7 +1,6 @@
 """PNG, JPEG and TIFF files. The pages of a TIFF are the frames of a run."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,41 +11,53 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 from PIL.ExifTags import Base
 
-from dicom_node.reading.grey import used_range
-from dicom_node.reading.support import MAX_SIDE_PX, UnreadableError, check_size
-from engine.findings.run import Frame
+from engine.arrays import grey_range, to_grey
+from engine.errors import MAX_SIDE_PX, UnreadableError, check_size
+from engine.findings.run import Frame, LazyFrames
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 REDUCED_RESOLUTION = 1
 SEPARATE_PLANES = 2
-
-# check_size refuses far smaller images than those that Pillow warns about.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file:
         try:
-            yield Image.open(file, formats=("PNG", "JPEG", "TIFF"))
+            yield Image.open(file, formats=("PNG", "JPEG", "TIFF", "BMP"))
         except Image.DecompressionBombError as error:
             raise UnreadableError(
                 f"the image is too large: the limit is {MAX_SIDE_PX} px a side"
             ) from error
+        except UnreadableError:
+            raise
         except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
             raise UnreadableError(
                 "the image file is damaged, cut short, or has pixels of an unsupported type"
             ) from error
 
 
-def picture_frames(path: Path) -> tuple[int, Callable[[int], Frame]]:
-    """The number of frames, and a function that decodes one."""
+def read_image(path: Path) -> Frame:
+    """A picture's first frame, of any size, exactly as `analyze` would see it."""
+    return picture_frames(path, within_limits=False)[0]
+
+
+def picture_shape(path: Path) -> tuple[int, int]:
+    """Its rows and columns once it is upright, without decoding it."""
+    with _opened(path) as image:
+        # Pillow reports a TIFF's size as turned already.
+        turned = image.format != "TIFF" and image.getexif().get(Base.Orientation) in (5, 6, 7, 8)
+        return image.size if turned else (image.height, image.width)
+
+
+def picture_frames(path: Path, within_limits: bool = True) -> LazyFrames:
     with _opened(path) as image:
         # Pillow turns such values round only in images of up to 8 bits.
         zero_is_white = _tiff_tag(image, Base.PhotometricInterpretation) == 0
         size = image.size
         stated = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-        check_size(image.height, image.width, stated)
+        if within_limits:
+            check_size(image.height, image.width, stated)
         pages = [0, *(page for page in range(1, stated) if not _is_preview(image, page))]
     count = len(pages)
 
@@ -60,19 +71,15 @@ def picture_frames(path: Path) -> tuple[int, Callable[[int], Frame]]:
     @cache
     def deep_range() -> tuple[float, float]:
         sample = np.stack([stored(index) for index in {0, count // 2, count - 1}])
-        black, white = (
-            used_range(sample, 0, 65535)
-            if sample.dtype.kind == "u"
-            else (min(float(sample.min()), 0), max(float(sample.max()), 0) or 1)
-        )
+        black, white = grey_range(sample)
         return (white, black) if zero_is_white else (black, white)
 
     def decode(index: int) -> Frame:
         values = stored(index)
         black, white = (0, 255) if values.dtype == np.uint8 else deep_range()
-        return np.clip((values.astype(np.float32) - black) / (white - black), 0, 1)
+        return to_grey(values, black, white)
 
-    return count, decode
+    return LazyFrames(count, decode)
 
 
 def _is_preview(image: Image.Image, page: int) -> bool:

@@ -1,10 +1,10 @@
 """Hand-built findings, and an engine that gives them, for tests of what surrounds the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.findings import Analysis, DiameterCurve, Lesion, Measurement
+from engine.findings import Analysis, DiameterCurve, Lesion, Measurement, Observation
 
 
 def pairs(xs, ys):
@@ -15,7 +15,7 @@ def lesion_at(x, y, ds_percent=65.0, reference_px=12.0):
     """A level vessel, 60 px long, that is narrowest at (x, y)."""
     along = np.linspace(-30, 30, 61)
     diameter = reference_px * (1 - ds_percent / 100 * np.exp(-((along / 8) ** 2)))
-    mld = float(diameter.min())
+    mld, reference_px = round(float(diameter.min()), 3), round(reference_px, 3)
     half = reference_px / 2
     measurement = Measurement(
         method="profile",
@@ -24,7 +24,6 @@ def lesion_at(x, y, ds_percent=65.0, reference_px=12.0):
         length_px=28.0,
         mld_line=((x, y - mld / 2), (x, y + mld / 2)),
         lumen=pairs(x + along, y - diameter / 2) + pairs(x + along, y + diameter / 2)[::-1],
-        centreline=pairs(x + along, np.full(61, y)),
         curve=DiameterCurve(
             tuple(along + 30), tuple(diameter), (reference_px,) * 61, 30.0, (16.0, 44.0)
         ),
@@ -35,17 +34,18 @@ def lesion_at(x, y, ds_percent=65.0, reference_px=12.0):
         region=((x - 14, y - half), (x + 14, y - half), (x + 14, y + half), (x - 14, y + half)),
         measurement=measurement,
         artery="LAD",
-        segment="7",
-        ds_by_frame=((0, ds_percent), (1, ds_percent - 4)),
+        segments=("7",),
+        observations=(Observation(0, (x, y), ds_percent), Observation(1, (x, y), ds_percent - 4)),
+        ds_spread=4.0,
     )
 
 
-def unmeasured_at(x, y):
+def unmeasured_at(x, y, reason="overlap"):
     return Lesion(
         box=(x - 10, y - 10, x + 10, y + 10),
         score=0.5,
         region=((x - 8, y - 4), (x + 8, y - 4), (x + 8, y + 4), (x - 8, y + 4)),
-        unmeasured_reason="another vessel crosses the narrowing",
+        reason=reason,
     )
 
 
@@ -57,4 +57,6 @@ class FixedEngine:
 
     def analyse(self, run, frame_index=None, box=None):
         key_index = 2 * len(run.frames) // 3 if frame_index is None else frame_index
-        return Analysis("analysed", None, key_index, self.lesions, run.calibration, "fixed 1.0")
+        # A lesion's own `frame_index` counts back from the key frame.
+        lesions = tuple(replace(x, frame_index=key_index - x.frame_index) for x in self.lesions)
+        return Analysis("analysed", None, key_index, lesions, run.calibration, "fixed 1.0")

@@ -10,8 +10,9 @@ import pydicom
 from pydicom import Dataset
 from skimage.draw import polygon2mask
 
-from dicom_node.process import Outcome, process
+from dicom_node.process import process
 from dicom_node.results import codes
+from dicom_node.results.outcome import Outcome
 from engine.findings import Analysis, Outline
 from engine.pipeline import Engine
 from harness.node import ANGIONODE, CALLER, NodeProcess, settled

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +43,8 @@ class ScriptedEngine:
         for frame in run.frames:
             rows, columns = frame.shape
         key_index = len(run.frames) - 1 if frame_index is None else frame_index
-        lesions = (lesion_at(columns / 2, rows / 2),) if min(rows, columns) >= 64 else ()
+        lesion = replace(lesion_at(columns / 2, rows / 2), frame_index=key_index)
+        lesions = (lesion,) if min(rows, columns) >= 64 else ()
         return Analysis("analysed", None, key_index, lesions, run.calibration, self.model)
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from skimage.morphology import skeletonize
 
 from engine.findings.run import Frame
-from engine.images import resize
+from engine.images import fitted_size, resize
 from engine.simulator import Content, VesselRanges, paint_devices, simulate_frame, simulate_vessel
 from training.backdrops import darkness, without_arteries
 from training.data import Sample
@@ -72,8 +72,7 @@ def _bytes(*planes: NDArray[np.float32]) -> Planes:
 
 def real_planes(sample: Sample) -> Planes:
     """The frame fitted into the square, with its lesions, its vessels and their segments."""
-    rows, columns = sample.shape
-    width, height = (max(1, round(x * SIDE_PX / max(sample.shape))) for x in (columns, rows))
+    width, height = fitted_size(sample.shape, SIDE_PX)
     maps = sample.read(), np.asarray(sample.lesion_masks().any(0), np.float32), sample.vessel_mask()
     planes = np.zeros((4, SIDE_PX, SIDE_PX), np.uint8)
     planes[GREY] = 255 * maps[GREY].mean()

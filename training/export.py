@@ -1,6 +1,5 @@
 """Writing trained networks as a bundle."""
 
-import hashlib
 import io
 import json
 import shutil
@@ -44,8 +43,8 @@ def write_bundle(
     sha256 = {path.name: checksum(path) for path in bundle.files()}
     # Results cite the version, so other weights or thresholds must never share one.
     content = bundle.manifest.model_copy(update={"sha256": sha256})
-    version = hashlib.sha256(content.model_dump_json().encode()).hexdigest()[:8]
-    manifest = content.model_copy(update={"version": version})
+    content = Manifest.model_validate_json(content.model_dump_json())
+    manifest = content.model_copy(update={"version": content.digest()})
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
     return Bundle(folder, manifest)
 

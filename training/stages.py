@@ -16,7 +16,8 @@ from training.checkpoint import KEPT, STATE, read_record
 from training.data import Dataset
 from training.export import write_bundle
 from training.recipe import Recipe, RecipeError, Stage
-from training.tasks import Context, make_task
+from training.tasks.registry import TASKS
+from training.tasks.task import Context
 from training.trainer import Report, fit
 
 
@@ -38,7 +39,7 @@ class Training:
         torch.manual_seed(self.recipe.seed)
         torch.backends.cudnn.benchmark = stage.schedule.compile
         try:
-            task = make_task(Context(stage, dataset, device, self.folder, self.trained))
+            task = TASKS[stage.task](Context(stage, dataset, device, self.folder, self.trained))
         except ValidationError as error:
             raise RecipeError(f"stages.{name}.settings: {error}") from error
         network = self._start(stage).to(device)

@@ -14,7 +14,7 @@ from training import checkpoint
 from training.checkpoint import KEPT, STATE, Record
 from training.optimise import make_optimiser, set_rates
 from training.recipe import RecipeError, Schedule
-from training.tasks import Task
+from training.tasks.task import Task
 
 _SAVE_EVERY_S = 120
 _MAX_GRADIENT_NORM = 10.0

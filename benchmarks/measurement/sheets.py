@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.findings import Box, Measurement, Outline
 from engine.findings.run import Frame
-from engine.regions import box_outline
+from engine.findings.shapes import box_outline
 
 TILE_PX, COLUMNS = 220, 8
 

@@ -12,8 +12,9 @@ import numpy as np
 from benchmarks.baseline import seconds
 from benchmarks.speed.common import Bench, Row, against
 from benchmarks.speed.timing import write_lossless
-from dicom_node.process import process, write_results
+from dicom_node.process import process
 from dicom_node.reading.source import open_source
+from dicom_node.results.files import write_results
 from engine.findings import Analysis
 from engine.temporal.key_frame import choose_key_frame
 

@@ -15,10 +15,11 @@ from dicom_node.backfill.finding import Study, angiography_series
 from dicom_node.network.destinations import PeerError
 from dicom_node.network.dimse import SYNTAXES
 from dicom_node.network.incoming import Incoming, Provider
-from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES, UnreadableError
+from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES
 from dicom_node.service import intake
 from dicom_node.service.operations import is_disk_full
 from dicom_node.service.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
+from engine.errors import UnreadableError
 from storage.queue import backfills
 from storage.store import Store
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dicom_node.process import RESULT_FILES
 from dicom_node.reading.source import is_picture
-from dicom_node.reading.support import UnreadableError
+from dicom_node.results.files import RESULT_FILE
+from engine.errors import UnreadableError
 
 RECORD = "input.json"
 """In each result folder: the file that it belongs to, and the settings that it was made with."""
@@ -55,7 +55,7 @@ def _walk(top: Path, found: Found) -> None:
         folder = Path(place)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if RECORD in names and read_record(folder):
-            names = [name for name in names if name not in (RECORD, *RESULT_FILES)]
+            names = [name for name in names if name != RECORD and not RESULT_FILE.fullmatch(name)]
         if folder.parent in discs or any(map(_is_dicomdir, names)):
             discs.add(folder)
         for name in sorted(names):

@@ -10,9 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from dicom_node.batch.inputs import RECORD, read_record
-from dicom_node.process import Outcome, process, write_results
-from dicom_node.results.wording import headline
+from dicom_node.logs import silence_libraries
+from dicom_node.process import process
+from dicom_node.results.files import write_results
+from dicom_node.results.outcome import Outcome
+from dicom_node.results.seg import load_standard
 from engine.findings import Analysis, Box, Status
+from engine.findings.reasons import Cause
+from engine.findings.wording import headline
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 
@@ -46,6 +51,8 @@ _loading = threading.Lock()
 @lru_cache(1)
 def _engine(options: EngineOptions, fingerprint: str) -> Engine:
     """The fingerprint makes a worker that outlives a command notice a replaced bundle."""
+    silence_libraries()
+    load_standard()
     return Engine(options)
 
 
@@ -55,7 +62,7 @@ def run_task(task: Task) -> Finished:
         engine = _engine(request.options, request.fingerprint)
     try:
         if not task.path.is_file():
-            return fail(task, "there is no such file")
+            return fail(task, "there is no such file", "unreadable")
         record = _record(task)
         return _write(
             task,
@@ -69,8 +76,8 @@ def run_task(task: Task) -> Finished:
         return fail(task, f"internal error ({type(error).__name__})")
 
 
-def fail(task: Task, reason: str) -> Finished:
-    outcome = Outcome(Analysis("failed", reason))
+def fail(task: Task, detail: str, cause: Cause = "fault") -> Finished:
+    outcome = Outcome(Analysis("failed", cause, detail=detail))
     return _write(task, {"path": os.path.realpath(task.path)}, outcome)
 
 

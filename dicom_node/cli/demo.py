@@ -38,8 +38,8 @@ def demo(
     from dicom_node import demo as steps
     from dicom_node.logs import configure_logs
     from dicom_node.network.stand_in import StandInPacs
-    from dicom_node.results.wording import RESEARCH_USE
     from dicom_node.service.node import Node
+    from engine.findings.wording import RESEARCH_USE
 
     if console is None:
         console = sys.stdin.isatty() and sys.stdout.isatty()

@@ -96,8 +96,8 @@ def explain(
     from dicom_node.config import config_path, load_config
     from dicom_node.logs import silence_libraries
     from dicom_node.network.access import check_titles
-    from dicom_node.reading.support import UnreadableError
     from dicom_node.service.intake import examine
+    from engine.errors import UnreadableError
 
     silence_libraries()
     with plain_errors():

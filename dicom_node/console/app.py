@@ -16,8 +16,8 @@ from dicom_node.console.api import actions, monitoring, peers, records, session
 from dicom_node.console.cine import Projector
 from dicom_node.console.guard import Guard
 from dicom_node.console.sessions import Sessions
-from dicom_node.results.wording import RESEARCH_USE
 from dicom_node.service.node import Node
+from engine.findings.wording import RESEARCH_USE
 from storage.errors import StorageError
 
 

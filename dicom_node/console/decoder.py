@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from dicom_node.reading.source import Source, open_source
-from dicom_node.reading.support import UnreadableError
 from dicom_node.supervised import serve
+from engine.errors import UnreadableError
 
 JPEG_QUALITY = 92
 THUMBNAIL_PX = 320

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from dicom_node.results import wording
+from engine.findings import wording
 from engine.findings.run import Calibration
 from storage.schema import now
 

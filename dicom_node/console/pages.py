@@ -13,8 +13,8 @@ from dicom_node.console.api.shapes import StateFilter
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import NamedJob, Visit
-from dicom_node.results import wording
 from dicom_node.results.kinds import DEFAULT_KINDS
+from engine.findings import wording
 from storage.errors import StorageError
 from storage.records import history
 from storage.schema import now

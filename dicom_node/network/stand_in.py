@@ -10,7 +10,7 @@ from pynetdicom.events import Event
 
 from dicom_node.network.transport import Caller, connect
 from dicom_node.reading.header import read_header
-from dicom_node.reading.support import UnreadableError
+from engine.errors import UnreadableError
 
 AE_TITLE = "DEMO_PACS"
 HOST = "127.0.0.1"

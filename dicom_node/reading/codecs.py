@@ -6,7 +6,8 @@ from functools import partial
 import imagecodecs
 import numpy as np
 
-from dicom_node.reading.support import Codec, UnreadableError
+from dicom_node.reading.support import Codec
+from engine.errors import UnreadableError
 
 JPEG_START = b"\xff\xd8\xff"
 JPEG_2000_START = b"\xff\x4f\xff\x51"
@@ -75,6 +76,8 @@ def decode(data: bytes, codec: Codec, shape: Shape, sample_bytes: int) -> np.nda
             if pixels.shape == (3, rows, columns)
             else pixels.reshape(shape)
         )
+    except UnreadableError:
+        raise
     except (RuntimeError, ValueError) as error:
         raise UnreadableError(f"a {codec.upper()} frame is damaged") from error
 

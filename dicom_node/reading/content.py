@@ -1,24 +1,32 @@
 """Random access to the bytes of a data set, from several threads, with no file held open."""
 
+import io
 import threading
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from dicom_node.reading.support import UnreadableError
+from engine.errors import UnreadableError
 
 CHUNK = 1 << 16
 MAX_CHECKPOINTS = 128
 
+Blob = Path | bytes
+"""A file, or what a file would hold."""
+
+
+def open_blob(blob: Blob) -> BinaryIO:
+    return io.BytesIO(blob) if isinstance(blob, bytes) else blob.open("rb")
+
 
 @dataclass(frozen=True)
 class Plain:
-    path: Path
+    blob: Blob
     start: int
 
     def read(self, offset: int, size: int) -> bytes:
-        with self.path.open("rb") as file:
+        with open_blob(self.blob) as file:
             file.seek(self.start + offset)
             return file.read(size)
 
@@ -26,8 +34,8 @@ class Plain:
 class Deflated:
     """Inflates from the nearest saved state, so a run is never whole in memory or on disk."""
 
-    def __init__(self, path: Path, start: int) -> None:
-        self._path = path
+    def __init__(self, blob: Blob, start: int) -> None:
+        self._blob = blob
         self._lock = threading.Lock()
         self._step = 1 << 19
         # Each holds the offset in the inflated data, the offset in the file, and zlib's state.
@@ -40,7 +48,7 @@ class Deflated:
             position, at, saved = next(c for c in reversed(self._checkpoints) if c[0] <= offset)
             state = saved.copy()
         parts = []
-        with self._path.open("rb") as file:
+        with open_blob(self._blob) as file:
             file.seek(at)
             while position < offset + size and not state.eof:
                 data = state.unconsumed_tail or file.read(CHUNK)

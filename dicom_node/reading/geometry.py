@@ -9,9 +9,8 @@ from pydicom.valuerep import DT
 
 from dicom_node.reading.header import functional_group, number, numbers
 from dicom_node.reading.support import ENHANCED_XA
-from engine.findings.run import Calibration, CalibrationMethod
+from engine.findings.run import PLAUSIBLE_PIXEL_MM, Calibration, CalibrationMethod
 
-PLAUSIBLE_SPACING_MM = (0.01, 2.0)
 MAX_MAGNIFICATION = 4.0
 MAX_PIXEL_ASPECT = 4.0
 PLAUSIBLE_FRAME_MS = (1.0, 60_000.0)
@@ -52,7 +51,8 @@ def calibration(header: Dataset, frame_index: int = 0) -> Calibration | None:
 
 
 def _at_isocentre(detector: Spacing, magnification: float) -> Calibration:
-    return Calibration(detector[0] / magnification, detector[1] / magnification, "isocentre")
+    row_mm, column_mm = (round(side / magnification, 6) for side in detector)
+    return Calibration(row_mm, column_mm, "isocentre")
 
 
 def _ratio(to_detector: float | None, to_patient: float | None) -> float | None:
@@ -65,7 +65,7 @@ def _ratio(to_detector: float | None, to_patient: float | None) -> float | None:
 
 def _spacing(dataset: Dataset, keyword: str) -> Spacing | None:
     values = numbers(dataset, keyword)
-    low, high = PLAUSIBLE_SPACING_MM
+    low, high = PLAUSIBLE_PIXEL_MM
     plausible = _are_pixel_sides(values) and all(low <= value <= high for value in values)
     return (values[0], values[1]) if plausible else None
 

@@ -12,7 +12,8 @@ from pydicom import Dataset
 from pydicom.pixels import apply_color_lut
 
 from dicom_node.reading.header import functional_group, number
-from dicom_node.reading.support import UnreadableError
+from engine.arrays import used_range
+from engine.errors import UnreadableError
 
 RAW_MEDIAN = 0.2
 """Linear data whose middle is darker than this share of its brightest has no display curve yet."""
@@ -47,18 +48,6 @@ def grey_table(
     if sample is not None and _is_raw(header, table[sample]):
         table **= np.float32(1 / DISPLAY_GAMMA)
     return table
-
-
-def used_range(sample: np.ndarray, lowest: int, highest: int) -> tuple[int, int]:
-    """Narrows the range for data that fills a small part of it, such as 12 bits labelled 16."""
-    low, high = int(sample.min()), int(sample.max())
-    width = 256
-    while width * 8 <= highest - lowest + 1:
-        for start in (0, highest + 1 - width, max(-width // 2, lowest)):
-            if start <= low and high < start + width:
-                return start, start + width - 1
-        width *= 2
-    return lowest, highest
 
 
 def _contrast_is_high(header: Dataset) -> bool:

@@ -3,9 +3,8 @@
 import io
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
-from pydicom import Dataset, config, uid
+from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.dataset import FileMetaDataset
 from pydicom.errors import BytesLengthException
@@ -13,12 +12,8 @@ from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from dicom_node.reading.content import Content, Deflated, Plain
-from dicom_node.reading.support import UnreadableError
-
-# pydicom's warnings about a malformed value quote it, and it may be a name or a date of birth.
-config.settings.reading_validation_mode = config.IGNORE
-config.settings.writing_validation_mode = config.IGNORE
+from dicom_node.reading.content import Blob, Content, Deflated, Plain
+from engine.errors import UnreadableError
 
 PIXEL_DATA = 0x7FE00010
 USUAL_HEADER_BYTES = 1 << 16
@@ -48,17 +43,17 @@ def dicom_start(opening: bytes) -> int | None:
     return 0 if opening[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08") else None
 
 
-def read_header(path: Path) -> Dataset:
-    return open_dicom(path).header
+def read_header(blob: Blob) -> Dataset:
+    return open_dicom(blob).header
 
 
-def open_dicom(path: Path) -> DicomFile:
-    opening = Plain(path, 0).read(0, USUAL_HEADER_BYTES)
+def open_dicom(blob: Blob) -> DicomFile:
+    opening = Plain(blob, 0).read(0, USUAL_HEADER_BYTES)
     start = dicom_start(opening)
     if start is None:
         raise UnreadableError("not a DICOM file")
     try:
-        file = _parse(path, opening, start)
+        file = _parse(blob, opening, start)
         # Values are converted on first use; doing it now keeps such failures at this boundary.
         _drop_malformed(file.header)
     except UnreadableError:
@@ -68,7 +63,7 @@ def open_dicom(path: Path) -> DicomFile:
     return file
 
 
-def _parse(path: Path, opening: bytes, start: int) -> DicomFile:
+def _parse(blob: Blob, opening: bytes, start: int) -> DicomFile:
     stream = io.BytesIO(opening)
     stream.seek(start)
     meta = FileMetaDataset(read_dataset(stream, False, True, stop_when=lambda t, *_: t.group != 2))
@@ -77,7 +72,7 @@ def _parse(path: Path, opening: bytes, start: int) -> DicomFile:
         meta.TransferSyntaxUID = _bare_syntax(opening[start : start + 6])
     syntax = meta.TransferSyntaxUID
     deflated = syntax == uid.DeflatedExplicitVRLittleEndian
-    content = Deflated(path, start) if deflated else Plain(path, start)
+    content = Deflated(blob, start) if deflated else Plain(blob, start)
     for size in (USUAL_HEADER_BYTES, MAX_HEADER_BYTES):
         data = content.read(0, size)
         whole = len(data) < size

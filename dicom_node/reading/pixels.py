@@ -1,5 +1,6 @@
 """Finds each frame in the pixel data, and reads one at a time as stored values."""
 
+import io
 import struct
 from dataclasses import dataclass
 
@@ -7,9 +8,10 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from dicom_node.reading import codecs
-from dicom_node.reading.content import Content, Plain
+from dicom_node.reading.content import Content, Plain, open_blob
 from dicom_node.reading.header import DicomFile, PixelElement, number
-from dicom_node.reading.support import CODECS, Codec, UnreadableError, check_size
+from dicom_node.reading.support import CODECS, Codec
+from engine.errors import UnreadableError, check_size
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 ITEM = b"\xfe\xff\x00\xe0"
@@ -96,10 +98,10 @@ class CompressedPixels:
         return b"".join(fragments)
 
 
-Pixels = NativePixels | CompressedPixels
+PixelData = NativePixels | CompressedPixels
 
 
-def locate_pixels(file: DicomFile) -> Pixels:
+def locate_pixels(file: DicomFile) -> PixelData:
     """Checks the header against the pixel data without decoding a frame."""
     if file.pixels is None:
         raise UnreadableError("the file has no pixel data, or is cut short before it")
@@ -156,8 +158,8 @@ def _check_native_length(content: Content, element: PixelElement, layout: Layout
 def _frame_bounds(content: Plain, offset: int, codec: Codec) -> tuple[int, ...]:
     """Frames are told apart by their start markers, as the offset table may be empty or wrong."""
     bounds: list[int] = []
-    size = content.path.stat().st_size - content.start
-    with content.path.open("rb", buffering=0) as file:
+    with open_blob(content.blob) as file:
+        size = file.seek(0, io.SEEK_END) - content.start
         for item_number in range(MAX_FRAGMENTS):
             file.seek(content.start + offset)
             head = file.read(16)

@@ -1,10 +1,8 @@
 """Opens a file as a run whose frames are decoded when they are asked for."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import overload
 
 import cv2
 import numpy as np
@@ -12,13 +10,13 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from dicom_node.reading import geometry, shutters
-from dicom_node.reading.content import Plain
+from dicom_node.reading.content import Blob, Plain
 from dicom_node.reading.grey import grey_table
 from dicom_node.reading.header import DicomFile, dicom_start, open_dicom
 from dicom_node.reading.pixels import NativePixels, locate_pixels
-from dicom_node.reading.support import UnreadableError
 from engine import pictures
-from engine.findings.run import Frame, Run
+from engine.errors import UnreadableError
+from engine.findings.run import Frame, LazyFrames, Run
 
 
 @dataclass(frozen=True)
@@ -30,28 +28,9 @@ class Source:
     """The pixels behind shutters."""
 
 
-class LazyFrames(Sequence[Frame]):
-    def __init__(self, count: int, decode: Callable[[int], Frame]) -> None:
-        self._indices = range(count)
-        self._decode = decode
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    @overload
-    def __getitem__(self, index: int) -> Frame: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Frame]: ...
-    def __getitem__(self, index: int | slice) -> Frame | Sequence[Frame]:
-        if isinstance(index, slice):
-            chosen = self._indices[index]
-            return LazyFrames(len(chosen), lambda position: self._decode(chosen[position]))
-        return self._decode(self._indices[index])
-
-
-def is_picture(path: Path) -> bool:
+def is_picture(blob: Blob) -> bool:
     """Judged by content, since names mislead. A DICOM preamble may itself be a TIFF header."""
-    opening = Plain(path, 0).read(0, 132)
+    opening = Plain(blob, 0).read(0, 132)
     if dicom_start(opening) is not None:
         return False
     if opening.startswith(pictures.SIGNATURES):
@@ -59,13 +38,14 @@ def is_picture(path: Path) -> bool:
     raise UnreadableError("not a DICOM, PNG, JPEG or TIFF file" if opening else "the file is empty")
 
 
-def open_source(path: Path) -> Source:
+def open_source(blob: Blob) -> Source:
     """Refuses what is too large or inconsistent without decoding any frame."""
-    return picture_source(path) if is_picture(path) else dicom_source(open_dicom(path))
+    return picture_source(blob) if is_picture(blob) else dicom_source(open_dicom(blob))
 
 
-def picture_source(path: Path) -> Source:
-    return Source(Run(LazyFrames(*pictures.picture_frames(path))))
+def picture_source(blob: Blob) -> Source:
+    assert isinstance(blob, Path)
+    return Source(Run(pictures.picture_frames(blob)))
 
 
 def dicom_source(file: DicomFile) -> Source:

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-MAX_SIDE_PX = 2048
-MAX_FRAMES = 1000
 
 XA = "1.2.840.10008.5.1.4.1.1.12.1"
 ENHANCED_XA = "1.2.840.10008.5.1.4.1.1.12.1.1"
@@ -46,10 +44,6 @@ PRODUCT = "angionode"
 """The Manufacturer and ManufacturerModelName of every result object."""
 
 
-class UnreadableError(Exception):
-    """A file cannot be analysed. The message says why and holds no patient data."""
-
-
 def is_own_result(header: Dataset) -> bool:
     return header.get("ManufacturerModelName") == PRODUCT
 
@@ -63,16 +57,3 @@ def why_not_angiogram(header: Dataset) -> str | None:
     if sop_class in SECONDARY_CAPTURES and header.get("Modality") != "XA":
         return "not an X-ray angiogram: a Secondary Capture whose modality is not XA"
     return None
-
-
-def check_size(rows: int, columns: int, frame_count: int) -> None:
-    if min(rows, columns, frame_count) < 1:
-        raise UnreadableError("the image has no rows, no columns or no frames")
-    if max(rows, columns) > MAX_SIDE_PX:
-        raise UnreadableError(
-            f"the image is too large: {columns} x {rows} px, and the limit is {MAX_SIDE_PX} a side"
-        )
-    if frame_count > MAX_FRAMES:
-        raise UnreadableError(
-            f"the run is too long: {frame_count} frames, and the limit is {MAX_FRAMES}"
-        )

@@ -60,6 +60,10 @@ def paint(area: Pixels, colour: Colour) -> None:
     cv2.rectangle(area, (0, 0), area.shape[1::-1], colour, cv2.FILLED)
 
 
+def as_png(page: Pixels) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(page, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
 def _fixed(points: ArrayLike) -> NDArray[np.int32]:
     # OpenCV puts (0, 0) at the centre of the first pixel, and we put it at the corner.
     return np.rint((np.asarray(points) - 0.5) * (1 << SUBPIXEL_BITS)).astype(np.int32)

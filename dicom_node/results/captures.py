@@ -1,20 +1,31 @@
 """The two Secondary Capture images: the plain key frame, and the report picture."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
 from dicom_node.reading.geometry import pixel_aspect
-from dicom_node.results import wording
 from dicom_node.results.instance import Subject, ascii_text, code_item, new_instance, spacing
 from dicom_node.results.kinds import Kind
+from engine.findings import wording
 
 SOURCE_PURPOSE = ("121322", "DCM", "Source image for image processing operation")
 
 
-def key_image(subject: Subject, pixels: NDArray[np.uint8]) -> Dataset:
-    image = _capture(subject, "key_image", "XA", pixels)
-    image.DerivationDescription = f"Frame {subject.frame_number or 1} of the source, in 8 bits"
+def key_images(subject: Subject, greys: Mapping[int, NDArray[np.uint8]]) -> list[Dataset]:
+    """One for each frame that a lesion is shown on, in one series."""
+    images = [_key_image(subject, i, greys[i]) for i in subject.analysis.frame_indices]
+    for instance_number, image in enumerate(images, 1):
+        image.SeriesInstanceUID, image.InstanceNumber = images[0].SeriesInstanceUID, instance_number
+        image.SeriesDate, image.SeriesTime = images[0].SeriesDate, images[0].SeriesTime
+    return images
+
+
+def _key_image(subject: Subject, frame_index: int, pixels: NDArray[np.uint8]) -> Dataset:
+    image = _capture(subject, "key_image", "XA", pixels, frame_index)
+    image.DerivationDescription = f"Frame {frame_index + 1} of the source, in 8 bits"
     image.ImageComments = wording.RESEARCH_USE
     image.WindowCenter, image.WindowWidth = 128, 256
     if calibration := subject.analysis.calibration:
@@ -28,7 +39,7 @@ def key_image(subject: Subject, pixels: NDArray[np.uint8]) -> Dataset:
 
 
 def picture(subject: Subject, page: NDArray[np.uint8]) -> Dataset:
-    image = _capture(subject, "picture", "OT", page)
+    image = _capture(subject, "picture", "OT", page, subject.analysis.key_index)
     image.ImageComments = ascii_text(
         f"{wording.headline(subject.analysis)}. {wording.RESEARCH_USE}"
     )
@@ -40,13 +51,15 @@ def aspect_ratio(header: Dataset) -> list[int]:
     return [1, 1] if height == 1000 else [height, 1000]
 
 
-def _capture(subject: Subject, kind: Kind, modality: str, pixels: NDArray[np.uint8]) -> Dataset:
+def _capture(
+    subject: Subject, kind: Kind, modality: str, pixels: NDArray[np.uint8], frame_index: int | None
+) -> Dataset:
     image = new_instance(subject, kind, uid.SecondaryCaptureImageStorage, modality)
     image.ImageType = ["DERIVED", "SECONDARY"]
     image.ConversionType = "WSD"
     image.BodyPartExamined = "HEART"
     image.PatientOrientation = None
-    source = subject.image_reference()
+    source = subject.image_reference(frame_index)
     source.PurposeOfReferenceCodeSequence = [code_item(*SOURCE_PURPOSE)]
     source.SpatialLocationsPreserved = "YES" if kind == "key_image" else "NO"
     image.SourceImageSequence = [source]

@@ -1,12 +1,11 @@
 """One lesion's card in the picture: a close-up, the figures and the diameter curve."""
 
-import math
-
 import numpy as np
 
-from dicom_node.results import canvas, marks, style, wording
+from dicom_node.results import canvas, marks, style
 from dicom_node.results.canvas import Pixels
-from engine.findings import Analysis, Lesion, Measurement
+from dicom_node.results.curve import ticks
+from engine.findings import Analysis, Lesion, Measurement, wording
 
 PAD = 14
 TITLE_HEIGHT = 44
@@ -23,8 +22,9 @@ def draw_card(
     canvas.text(card, wording.site(lesion), PAD + 32, 29, 18)
     notes = f"Certainty {100 * lesion.score:.0f}%"
     if lesion.ds_spread is not None:
-        values = [ds for _, ds in lesion.ds_by_frame]
-        notes = f"DS {min(values):.0f} to {max(values):.0f}% in {len(values)} frames     {notes}"
+        notes = f"DS varies by {lesion.ds_spread:.0f} points     {notes}"
+    if lesion.frame_index != analysis.key_index:
+        notes = f"Frame {lesion.frame}     {notes}"
     canvas.text(card, notes, width - PAD, 28, 14, style.MUTED, align=1)
 
     body = card[TITLE_HEIGHT:-PAD, PAD:-PAD]
@@ -32,8 +32,10 @@ def draw_card(
     _close_up(body[:side, :side], grey, pixel_aspect, lesion)
     beside = body[:, side + 18 :]
     if lesion.measurement is None:
-        canvas.text(beside, "Not measured", 0, 26, 24, style.REGION)
-        canvas.paragraph(beside, wording.sentence(lesion.unmeasured_reason or ""), 0, 56, 16)
+        canvas.text(beside, wording.sentence(wording.no_number(lesion)), 0, 26, 24, style.REGION)
+        canvas.paragraph(
+            beside, wording.sentence(wording.why_not_measured(lesion) or ""), 0, 56, 16
+        )
     elif side == LARGEST_CLOSE_UP:
         _figure_table(beside, analysis, lesion.measurement)
         _curve(body[side + 16 :], analysis, lesion.measurement)
@@ -91,12 +93,6 @@ def _figure_row(area: Pixels, analysis: Analysis, measurement: Measurement) -> N
         canvas.text(area, value, 90 + step * column, 41, 19)
 
 
-def _ticks(end: float, most: int) -> np.ndarray:
-    power = 10.0 ** math.floor(math.log10(end / most))
-    step = next(k * power for k in (1, 2, 5, 10) if k * power * most >= end)
-    return np.arange(0, end, step)
-
-
 def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
     curve = measurement.curve
     scale, unit = analysis.to_mm(1) or 1, "mm" if analysis.calibration else "px"
@@ -117,11 +113,11 @@ def _curve(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
     canvas.paint(
         area[top:bottom, int(max(span[0], left)) : int(max(span[1], left)) + 1], style.SPAN
     )
-    for tick in _ticks(y_end * scale, 6 if roomy else 4):
+    for tick in ticks(y_end * scale, 6 if roomy else 4):
         level = int(y_of(tick / scale))
         area[level, left:] = style.RULE
         canvas.text(area, f"{tick:g}", left - 5, level + 4, 12, style.MUTED, align=1)
-    for tick in _ticks(x_end * scale, width // 60):
+    for tick in ticks(x_end * scale, width // 60):
         if (x := float(x_of(start + tick / scale))) < width - 36:
             canvas.text(area, f"{tick:g}", x, height - 4, 12, style.MUTED, align=0.5)
     canvas.text(area, unit, width, height - 4, 12, style.MUTED, align=1)

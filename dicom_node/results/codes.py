@@ -2,12 +2,19 @@
 
 from highdicom.sr import CodedConcept as Code
 
-from engine.findings import Artery, Lesion
+from engine.arteries import Artery
+from engine.findings import Lesion, LesionKind
 from engine.findings.run import CalibrationMethod
 
 PRIVATE_SCHEME = "99ANGIONODE"
 
 STENOSIS = Code("415582006", "SCT", "Stenosis")
+FINDINGS: dict[LesionKind, Code] = {
+    "stenosis": STENOSIS,
+    # No standard code says "possible", and a program must not read either of these as a diagnosis.
+    "possible occlusion": Code("OCCLUSION", PRIVATE_SCHEME, "Possible occlusion"),
+    "unmeasured": Code("UNMEASURED", PRIVATE_SCHEME, "Region that could not be measured"),
+}
 LUMEN = Code("91747007", "SCT", "Lumen of blood vessel")
 ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
@@ -34,6 +41,7 @@ EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 ORIGINAL_SOURCE = Code("111040", "DCM", "Original Source")
 COMMENT = Code("121106", "DCM", "Comment")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
+WITH_FINDINGS = Code("111242", "DCM", "All algorithms succeeded; with findings")
 WITHOUT_FINDINGS = Code("111241", "DCM", "All algorithms succeeded; without findings")
 
 CALIBRATION = Code("122505", "DCM", "Calibration")
@@ -45,6 +53,7 @@ CALIBRATIONS: dict[CalibrationMethod, Code] = {
     "geometry": Code("122487", "DCM", "Geometric Non-Isocenter"),
     "fiducial": Code("122488", "DCM", "Calibration Object Used"),
     "header": Code("MODALITY", PRIVATE_SCHEME, "Corrected by the modality, method not stated"),
+    "given": Code("GIVEN", PRIVATE_SCHEME, "Pixel size given by the user"),
 }
 
 MM = Code("mm", "UCUM", "mm")

@@ -15,9 +15,9 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node.reading.header import number, run_label
-from dicom_node.reading.support import PRODUCT
+from dicom_node.reading.support import PRODUCT, SECONDARY_CAPTURES
 from dicom_node.results.kinds import Kind, Reference
-from engine.findings import Analysis
+from engine.findings import Analysis, Lesion
 from engine.findings.run import Calibration
 
 ALWAYS_COPIED = (
@@ -57,20 +57,25 @@ class Subject:
 
     header: Dataset
     analysis: Analysis
-    frame_number: int | None
-    """The key frame's, from 1; absent where the source is not a multi-frame object."""
-    tracking_root: uuid.UUID
-    """Gives the SEG and the SR the same tracking UIDs."""
 
-    def tracking(self, lesion_number: int, part: str = "") -> tuple[str, str]:
+    def frame_number(self, frame_index: int) -> int | None:
+        """From 1. A reference may name a frame only in a multi-frame object."""
+        count = number(self.header, "NumberOfFrames")
+        if count is None or (count == 1 and self.header.SOPClassUID == SECONDARY_CAPTURES[0]):
+            return None
+        return frame_index + 1
+
+    def tracking(self, lesion: Lesion, part: str = "") -> tuple[str, str]:
         """The tracking ID and UID of a lesion, or of its "lumen" or "MLD"."""
-        name = f"Lesion {lesion_number} {part}".strip()
-        return name, f"2.25.{uuid.uuid5(self.tracking_root, name).int}"
+        name = f"Lesion {self.analysis.lesions.index(lesion) + 1} {part}".strip()
+        of_part = uuid.uuid5(uuid.NAMESPACE_OID, f"{lesion.id} {part}")
+        return name, f"2.25.{of_part.int}" if part else lesion.id
 
-    def image_reference(self, *, with_frame: bool = True) -> Dataset:
+    def image_reference(self, frame_index: int | None = None) -> Dataset:
+        """To one frame of the run, or to all of it."""
         reference = instance_reference(reference_to(self.header))
-        if with_frame and self.frame_number:
-            reference.ReferencedFrameNumber = self.frame_number
+        if frame_index is not None and (frame_number := self.frame_number(frame_index)):
+            reference.ReferencedFrameNumber = frame_number
         return reference
 
 

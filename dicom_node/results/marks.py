@@ -5,7 +5,7 @@ import numpy as np
 from dicom_node.results import canvas, style
 from dicom_node.results.canvas import Pixels, View
 from engine.findings import Lesion, Measurement
-from engine.regions import box_outline
+from engine.findings.shapes import box_outline
 
 OUTWARD = np.array(box_outline((-1, -1, 1, 1)))
 
@@ -26,6 +26,16 @@ def mark_overview(view: View, lesion: Lesion, lesion_number: int) -> None:
     vessel = view.place(lesion.measurement.lumen if lesion.measurement else lesion.region)
     clearance = np.linalg.norm(places[:, None] - vessel, axis=2).min(axis=1)
     badge(view.area, lesion_number, *places[clearance.argmax()])
+
+
+def mark_elsewhere(view: View, lesion: Lesion, lesion_number: int, frame_index: int) -> None:
+    """Points to a lesion whose outlines belong to another frame, if this one shows it too."""
+    for seen in lesion.observations:
+        if seen.frame_index == frame_index:
+            point = view.place(seen.point)
+            away = np.where(point > np.array(view.area.shape[1::-1]) / 2, -1, 1)
+            canvas.line(view.area, [point + 9 * away, point + 26 * away], style.REGION, 2)
+            badge(view.area, lesion_number, *(point + 30 * away))
 
 
 def mark_lumen(view: View, lesion: Lesion, arrow_px: int) -> None:

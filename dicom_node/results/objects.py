@@ -5,33 +5,35 @@ from collections.abc import Collection, Iterator, Sequence
 from pydicom import Dataset
 
 from dicom_node.results import captures
-from dicom_node.results.canvas import Pixels
-from dicom_node.results.instance import Subject
+from dicom_node.results.instance import Subject, reference_to
 from dicom_node.results.kinds import Kind, Reference
+from dicom_node.results.outcome import Outcome
 from dicom_node.results.presentation import can_present, presentation_state
 from dicom_node.results.seg import segmentation
 from dicom_node.results.sr import report
 
 
 def result_objects(
-    subject: Subject,
-    grey: Pixels,
-    page: Pixels,
+    outcome: Outcome,
     kinds: Collection[Kind],
-    predecessors: Sequence[Reference],
+    predecessors: Sequence[Reference] = (),
+    key_images: Sequence[Reference] = (),
 ) -> Iterator[tuple[Kind, Dataset]]:
     """In sending order. With no lesion there is nothing to outline: only reports are made."""
+    assert outcome.header is not None
+    subject = Subject(outcome.header, outcome.analysis)
     found = bool(subject.analysis.lesions)
-    if found and ("seg" in kinds or "key_image" in kinds):
-        key_image = captures.key_image(subject, grey)
-        yield "key_image", key_image
-        if "seg" in kinds:
-            yield "seg", segmentation(subject, key_image)
+    if found and not key_images and ("seg" in kinds or "key_image" in kinds):
+        images = captures.key_images(subject, outcome.greys)
+        yield from (("key_image", image) for image in images)
+        key_images = [reference_to(image) for image in images]
+    if found and "seg" in kinds:
+        yield "seg", segmentation(subject, key_images)
     if "sr" in kinds:
         yield "sr", report(subject, "sr", predecessors)
     if "sr_3d" in kinds:
         yield "sr_3d", report(subject, "sr_3d", predecessors)
-    if "picture" in kinds:
-        yield "picture", captures.picture(subject, page)
+    if "picture" in kinds and outcome.page is not None:
+        yield "picture", captures.picture(subject, outcome.page)
     if found and "presentation" in kinds and can_present(subject.header):
         yield "presentation", presentation_state(subject)

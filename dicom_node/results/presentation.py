@@ -1,4 +1,4 @@
-"""A Grayscale Softcopy Presentation State that draws the findings on the run's key frame."""
+"""A Grayscale Softcopy Presentation State that draws the findings on their frames of the run."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,10 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from dicom_node.reading.header import functional_group, number
-from dicom_node.results import wording
 from dicom_node.results.captures import aspect_ratio
 from dicom_node.results.instance import Subject, item, new_instance
-from dicom_node.results.shapes import closed
-from engine.findings import Point
-from engine.regions import box_outline
+from engine.findings import Point, wording
+from engine.findings.shapes import box_outline, closed
 
 LAYER = "QCA"
 
@@ -34,7 +32,7 @@ def presentation_state(subject: Subject) -> Dataset:
     state.ReferencedSeriesSequence = [
         item(
             SeriesInstanceUID=header.SeriesInstanceUID,
-            ReferencedImageSequence=[subject.image_reference(with_frame=False)],
+            ReferencedImageSequence=[subject.image_reference()],
         )
     ]
     state.DisplayedAreaSelectionSequence = [
@@ -47,7 +45,9 @@ def presentation_state(subject: Subject) -> Dataset:
     ]
     _keep_the_look(state, header)
     state.GraphicLayerSequence = [item(GraphicLayer=LAYER, GraphicLayerOrder=1)]
-    state.GraphicAnnotationSequence = [_annotation(subject)]
+    state.GraphicAnnotationSequence = [
+        _annotation(subject, index) for index in subject.analysis.frame_indices
+    ]
     return state
 
 
@@ -66,19 +66,21 @@ def _keep_the_look(state: Dataset, header: Dataset) -> None:
         ]
 
 
-def _annotation(subject: Subject) -> Dataset:
+def _annotation(subject: Subject, frame_index: int) -> Dataset:
     analysis = subject.analysis
     graphics, texts = [], [_text(wording.RESEARCH_USE, (0, subject.header.Rows * 0.95))]
     for lesion_number, lesion in enumerate(analysis.lesions, 1):
+        if lesion.frame_index != frame_index:
+            continue
         graphics.append(_polyline(closed(box_outline(lesion.box))))
-        label = "not measured"
+        label = wording.no_number(lesion)
         if measurement := lesion.measurement:
             graphics += [_polyline(closed(measurement.lumen)), _polyline(measurement.mld_line)]
             mld = wording.length_text(analysis, measurement.mld_px)
             label = f"DS {measurement.ds_percent:.0f}%, MLD {mld}"
         texts.append(_text(f"{lesion_number}: {label}", lesion.box[2:]))
     return item(
-        ReferencedImageSequence=[subject.image_reference()],
+        ReferencedImageSequence=[subject.image_reference(frame_index)],
         GraphicLayer=LAYER,
         GraphicObjectSequence=graphics,
         TextObjectSequence=texts,

@@ -1,14 +1,14 @@
 """The Segmentation: each lesion's region and, where it was measured, its lumen.
 
-Every mask is stored twice, on the run's key frame and on the key image. OHIF looks for the
+Every mask is stored twice, on its frame of the run and on that frame's key image. OHIF seeks the
 referenced instance, but if that has not loaded yet it takes the first run of the first referenced
-series, which is wrong when runs share a series. The key image is alone in its series and is listed
+series, which is wrong when runs share a series. The key images' own series is listed
 first, so either way the mask lands on the right picture.
 """
 
 import copy
 import gc
-from functools import cache
+from collections.abc import Sequence
 
 import highdicom as hd
 import numpy as np
@@ -27,14 +27,14 @@ from dicom_node.results.instance import (
     spacing,
     stamp,
 )
-from dicom_node.results.shapes import fill
+from dicom_node.results.kinds import Reference
 from dicom_node.results.style import LUMEN, REGION, Colour
 from engine.findings import Lesion
+from engine.findings.shapes import fill
 
 
-@cache
 def load_standard() -> None:
-    """Has highdicom read its tables of the standard. A worker may do so before its first run.
+    """Has highdicom read its tables of the standard now, for a process of our own.
 
     They are half a million objects that live for good, so the collector is kept off them.
     """
@@ -46,19 +46,20 @@ def load_standard() -> None:
         gc.enable()
 
 
-def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
-    load_standard()
+def segmentation(subject: Subject, key_images: Sequence[Reference]) -> Dataset:
+    """`key_images` are those of the analysis's `frame_indices`."""
     header = subject.header
     rows, columns = header.Rows, header.Columns
     descriptions: list[hd.seg.SegmentDescription] = []
-    masks = []
-    for lesion_number, lesion in enumerate(subject.analysis.lesions, 1):
+    masks, frame_indices = [], []
+    for lesion in subject.analysis.lesions:
         parts = {"": lesion.region}
         if lesion.measurement:
             parts["lumen"] = lesion.measurement.lumen
         for part, outline in parts.items():
             masks.append(fill(outline, rows, columns))
-            descriptions.append(_description(subject, lesion, lesion_number, part, len(masks)))
+            frame_indices.append(lesion.frame_index)
+            descriptions.append(_description(subject, lesion, part, len(masks)))
     # Orthanc cannot serve binary frames that do not start on a byte.
     binary = rows * columns % 8 == 0
     seg = hd.seg.Segmentation(
@@ -66,9 +67,9 @@ def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
         pixel_array=np.moveaxis(np.stack(masks), 0, -1)[None],
         segmentation_type="BINARY" if binary else "FRACTIONAL",
         segment_descriptions=descriptions,
-        series_instance_uid=key_image.SeriesInstanceUID,
+        series_instance_uid=uid.generate_uid(None),
         series_number=1,
-        sop_instance_uid=key_image.SOPInstanceUID,
+        sop_instance_uid=uid.generate_uid(None),
         instance_number=1,
         manufacturer=PRODUCT,
         manufacturer_model_name=PRODUCT,
@@ -81,9 +82,9 @@ def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
         omit_empty_frames=False,
     )
     stamp(seg, subject, "seg")
-    _point_at_sources(seg, subject, key_image)
+    _point_at_sources(seg, subject, frame_indices, key_images)
     seg.PatientOrientation = None
-    seg.LossyImageCompression = key_image.get("LossyImageCompression", "00")
+    seg.LossyImageCompression = "01" if header.get("LossyImageCompression") == "01" else "00"
     # OHIF fails without these two, which the standard allows only with a frame of reference.
     shared = seg.SharedFunctionalGroupsSequence[0]
     shared.PixelMeasuresSequence = [item(SliceThickness=1)]
@@ -94,9 +95,9 @@ def segmentation(subject: Subject, key_image: Dataset) -> Dataset:
 
 
 def _description(
-    subject: Subject, lesion: Lesion, lesion_number: int, part: str, segment_number: int
+    subject: Subject, lesion: Lesion, part: str, segment_number: int
 ) -> hd.seg.SegmentDescription:
-    name, tracking_uid = subject.tracking(lesion_number, part)
+    name, tracking_uid = subject.tracking(lesion, part)
     colour: Colour = LUMEN if part else REGION
     return hd.seg.SegmentDescription(
         segment_number=segment_number,
@@ -104,7 +105,7 @@ def _description(
         segmented_property_category=codes.ANATOMICAL_STRUCTURE
         if part
         else codes.ABNORMAL_STRUCTURE,
-        segmented_property_type=codes.LUMEN if part else codes.STENOSIS,
+        segmented_property_type=codes.LUMEN if part else codes.FINDINGS[lesion.kind],
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
             name=PRODUCT, family=codes.ARTIFICIAL_INTELLIGENCE, version=model_name(subject.analysis)
@@ -129,23 +130,32 @@ def _stand_in(header: Dataset) -> Dataset:
     )
 
 
-def _point_at_sources(seg: Dataset, subject: Subject, key_image: Dataset) -> None:
+def _point_at_sources(
+    seg: Dataset, subject: Subject, frame_indices: Sequence[int], key_images: Sequence[Reference]
+) -> None:
+    """`frame_indices` says which frame of the run each segment lies on."""
     header = subject.header
-    on_run = list(seg.PerFrameFunctionalGroupsSequence)
-    on_key_image = copy.deepcopy(on_run)
-    references = subject.image_reference(), instance_reference(reference_to(key_image))
-    for frames, reference in zip((on_run, on_key_image), references, strict=True):
-        for frame in frames:
-            frame.DerivationImageSequence[0].SourceImageSequence[0].update(reference)
-    seg.PerFrameFunctionalGroupsSequence = on_run + on_key_image
-    seg.NumberOfFrames = 2 * len(on_run)
+    key_image_of = dict(zip(subject.analysis.frame_indices, key_images, strict=True))
+    references = [
+        *(subject.image_reference(index) for index in frame_indices),
+        *(instance_reference(key_image_of[index]) for index in frame_indices),
+    ]
+    # highdicom's frames share their items, so each is copied on its own.
+    frames = [copy.deepcopy(frame) for frame in 2 * list(seg.PerFrameFunctionalGroupsSequence)]
+    for frame, reference in zip(frames, references, strict=True):
+        frame.DerivationImageSequence[0].SourceImageSequence[0].update(reference)
+    seg.PerFrameFunctionalGroupsSequence = frames
+    seg.NumberOfFrames = len(frames)
     frame_bytes = header.Rows * header.Columns * seg.BitsAllocated // 8
-    seg.PixelData = 2 * seg.PixelData[: len(on_run) * frame_bytes]
-    seg.SourceImageSequence = references
+    seg.PixelData = 2 * seg.PixelData[: len(frame_indices) * frame_bytes]
+    run = subject.image_reference()
+    if numbers := sorted(filter(None, map(subject.frame_number, key_image_of))):
+        run.ReferencedFrameNumber = numbers
+    seg.SourceImageSequence = [run, *map(instance_reference, key_images)]
     seg.ReferencedSeriesSequence = [
         item(
-            SeriesInstanceUID=image.SeriesInstanceUID,
-            ReferencedInstanceSequence=[instance_reference(reference_to(image))],
+            SeriesInstanceUID=images[0].series_instance_uid,
+            ReferencedInstanceSequence=[instance_reference(image) for image in images],
         )
-        for image in (key_image, header)
+        for images in (key_images, [reference_to(header)])
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from dicom_node.reading.support import PRODUCT
-from dicom_node.results import codes, wording
+from dicom_node.results import codes
 from dicom_node.results.instance import (
     Subject,
     ascii_text,
@@ -21,10 +21,8 @@ from dicom_node.results.instance import (
     reference_to,
 )
 from dicom_node.results.kinds import Reference
-from dicom_node.results.shapes import closed
-from dicom_node.results.summary import lesion_summary, summarise
-from engine.findings import Lesion, Point
-from engine.regions import box_outline
+from engine.findings import Analysis, Lesion, Point, wording
+from engine.findings.shapes import box_outline, closed
 
 SOP_CLASSES = {"sr": uid.ComprehensiveSRStorage, "sr_3d": uid.Comprehensive3DSRStorage}
 DEVICE_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, PRODUCT).int}"
@@ -64,11 +62,7 @@ def _in_study(subject: Subject, references: Sequence[Reference]) -> list[Dataset
 
 def _content(subject: Subject) -> Dataset:
     analysis = subject.analysis
-    groups = [
-        group
-        for lesion_number, lesion in enumerate(analysis.lesions, 1)
-        for group in _lesion_groups(subject, lesion_number, lesion)
-    ]
+    groups = [group for lesion in analysis.lesions for group in _lesion_groups(subject, lesion)]
     device = hd.sr.ObserverContext(
         codes.DEVICE,
         hd.sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name=PRODUCT),
@@ -85,12 +79,13 @@ def _content(subject: Subject) -> Dataset:
         root.ContentSequence[-1].ContentSequence.insert(position, line)
     statements = [
         wording.RESEARCH_USE,
-        wording.headline(analysis) if groups else wording.NO_LESIONS,
+        wording.headline(analysis) if groups else wording.caveat(analysis),
         wording.calibration_text(analysis.calibration),
+        wording.threshold_text(analysis),
     ]
-    root.ContentSequence.append(_container(codes.EVALUATIONS, [_text(s) for s in statements]))
+    root.ContentSequence.append(_container(codes.EVALUATIONS, [_text(s) for s in statements if s]))
     if analysis.calibration:
-        row_mm, column_mm = summarise(analysis)["mm_per_pixel"]
+        row_mm, column_mm = analysis.calibration.row_mm, analysis.calibration.column_mm
         method = codes.CALIBRATIONS[analysis.calibration.method]
         lines = [
             hd.sr.CodeContentItem(codes.CALIBRATION_METHOD, method, "CONTAINS"),
@@ -101,63 +96,49 @@ def _content(subject: Subject) -> Dataset:
     return root
 
 
-def _lesion_groups(subject: Subject, lesion_number: int, lesion: Lesion) -> list[Group]:
-    figures = lesion_summary(subject.analysis, lesion)
-    group = _group(
-        subject,
-        subject.tracking(lesion_number),
-        closed(box_outline(figures["box"])),
-        finding_type=codes.STENOSIS,
+def _lesion_groups(subject: Subject, lesion: Lesion) -> list[Group]:
+    def group(part: str, points: Sequence[Point], **content: Any) -> Group:
+        tracking = subject.tracking(lesion, part)
+        return _group(subject, tracking, lesion.frame_index, points, **content)
+
+    box = group(
+        "",
+        closed(box_outline(lesion.box)),
+        finding_type=codes.FINDINGS[lesion.kind],
         finding_sites=[hd.sr.FindingSite(codes.site(lesion))],
-        measurements=_measurements(figures),
+        measurements=_measurements(subject.analysis, lesion),
     )
-    notes = group[0].ContentSequence
-    if lesion.segment:
-        notes.append(_text(lesion.segment, codes.SYNTAX_SEGMENT))
-    if not lesion.measurement:
-        notes.append(_text(f"Not measured: {lesion.unmeasured_reason}"))
-        return [group]
-    notes.append(_text(f"Method: {wording.METHODS[lesion.measurement.method]}"))
+    notes = box[0].ContentSequence
+    if lesion.segments:
+        notes.append(_text(" or ".join(lesion.segments), codes.SYNTAX_SEGMENT))
+    if not (measured := lesion.measurement):
+        notes.append(_text(f"Not measured: {wording.why_not_measured(lesion)}"))
+        return [box]
+    notes.append(_text(f"Method: {wording.METHODS[measured.method]}"))
     return [
-        group,
-        _group(
-            subject,
-            subject.tracking(lesion_number, "MLD"),
-            figures["mld_line"],
-            finding_type=codes.MLD_SITE,
-        ),
-        _group(
-            subject,
-            subject.tracking(lesion_number, "lumen"),
-            closed(figures["lumen"]),
-            finding_type=codes.LUMEN,
-        ),
+        box,
+        group("MLD", measured.mld_line, finding_type=codes.MLD_SITE),
+        group("lumen", closed(measured.lumen), finding_type=codes.LUMEN),
     ]
 
 
-def _measurements(figures: dict[str, Any]) -> list[hd.sr.Measurement]:
-    suffix, unit = ("px", codes.PIXELS) if figures["mld_mm"] is None else ("mm", codes.MM)
-    rows: list[tuple[Code, float | None, Code, Code | None, Code | None]] = [
-        (codes.DS, figures["ds_percent"], codes.PERCENT, None, None),
-        (codes.MLD, figures[f"mld_{suffix}"], unit, codes.MINIMUM, None),
-        (
-            codes.REFERENCE_DIAMETER,
-            figures[f"reference_{suffix}"],
-            unit,
-            codes.RECONSTRUCTED,
-            codes.FITTED_REFERENCE,
-        ),
-        (codes.LESION_LENGTH, figures[f"length_{suffix}"], unit, None, None),
-        (
-            codes.AREA_STENOSIS,
-            figures["area_stenosis_percent"],
-            codes.PERCENT,
-            None,
-            codes.CIRCULAR_METHOD,
-        ),
-        (codes.DS_SPREAD, figures["ds_spread"], codes.PERCENT, None, None),
-        (codes.CERTAINTY, round(100 * figures["score"], 1), codes.PERCENT, None, None),
-    ]
+def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]:
+    def length(px: float) -> tuple[float | None, Code]:
+        return (analysis.to_mm(px), codes.MM) if analysis.calibration else (px, codes.PIXELS)
+
+    rows: list[tuple[Code, float | None, Code, Code | None, Code | None]] = []
+    if measured := lesion.measurement:
+        reference = length(measured.reference_px)
+        area = measured.area_stenosis_percent
+        rows += [
+            (codes.DS, measured.ds_percent, codes.PERCENT, None, None),
+            (codes.MLD, *length(measured.mld_px), codes.MINIMUM, None),
+            (codes.REFERENCE_DIAMETER, *reference, codes.RECONSTRUCTED, codes.FITTED_REFERENCE),
+            (codes.LESION_LENGTH, *length(measured.length_px), None, None),
+            (codes.AREA_STENOSIS, area, codes.PERCENT, None, codes.CIRCULAR_METHOD),
+            (codes.DS_SPREAD, lesion.ds_spread, codes.PERCENT, None, None),
+        ]
+    rows.append((codes.CERTAINTY, round(100 * lesion.score, 1), codes.PERCENT, None, None))
     return [
         hd.sr.Measurement(name, value, in_unit, derivation=derivation, method=method)
         for name, value, in_unit, derivation, method in rows
@@ -168,24 +149,30 @@ def _measurements(figures: dict[str, Any]) -> list[hd.sr.Measurement]:
 def _no_findings(subject: Subject) -> Group:
     """highdicom refuses a report without a group, and OHIF one without coordinates."""
     whole_frame = 0, 0, subject.header.Columns, subject.header.Rows
+    # A stenosis that a setting left out is still a finding.
+    hidden = bool(subject.analysis.hidden_stenoses)
+    summary = codes.WITH_FINDINGS if hidden else codes.WITHOUT_FINDINGS
     return _group(
         subject,
-        ("No lesion detected", uid.generate_uid(None)),
+        (wording.headline(subject.analysis), uid.generate_uid(None)),
+        subject.analysis.key_index or 0,
         closed(box_outline(whole_frame)),
-        qualitative_evaluations=[
-            hd.sr.QualitativeEvaluation(codes.SUMMARY, codes.WITHOUT_FINDINGS)
-        ],
+        qualitative_evaluations=[hd.sr.QualitativeEvaluation(codes.SUMMARY, summary)],
     )
 
 
 def _group(
-    subject: Subject, tracking: tuple[str, str], points: Sequence[Point], **content: Any
+    subject: Subject,
+    tracking: tuple[str, str],
+    frame_index: int,
+    points: Sequence[Point],
+    **content: Any,
 ) -> Group:
-    header = subject.header
+    header, frame_number = subject.header, subject.frame_number(frame_index)
     image = hd.sr.SourceImageForRegion(
         header.SOPClassUID,
         header.SOPInstanceUID,
-        [subject.frame_number] if subject.frame_number else None,
+        [frame_number] if frame_number else None,
     )
     # The Stone viewer looks for this name, and the template leaves the name open.
     image.ConceptNameCodeSequence = [codes.ORIGINAL_SOURCE]

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dicom_node.reading.header import read_header
-from dicom_node.reading.support import UnreadableError
 from dicom_node.service.intake import storable
+from engine.errors import UnreadableError
 from storage.queue import backfills
 from storage.queue.jobs import Order
 from storage.store import Store

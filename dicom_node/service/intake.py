@@ -11,8 +11,9 @@ from pydicom.errors import BytesLengthException
 from dicom_node.config import Config
 from dicom_node.reading.header import DicomFile, open_dicom, run_label
 from dicom_node.reading.pixels import NativePixels, locate_pixels
-from dicom_node.reading.support import SECONDARY_CAPTURES, UnreadableError
+from dicom_node.reading.support import SECONDARY_CAPTURES
 from dicom_node.service.routing import Route, frame_count, route
+from engine.errors import UnreadableError
 from storage.queue import intake
 from storage.queue.intake import Admission, Instance
 from storage.queue.jobs import Order

@@ -135,8 +135,8 @@ class Operations:
     def submit(self, content: BinaryIO) -> int:
         """Queues a DICOM file or a picture as a job that is not sent."""
         from dicom_node.reading.header import read_header
-        from dicom_node.reading.support import UnreadableError
         from dicom_node.service.intake import describe
+        from engine.errors import UnreadableError
 
         if is_disk_full(self.store, self.config):
             raise StorageError("The node's disk is full.")

@@ -20,11 +20,12 @@ from dicom_node.network.incoming import Incoming, Provider
 from dicom_node.network.server import Server
 from dicom_node.network.transport import CONNECTION_CLOSED, Socket
 from dicom_node.reading.header import read_header
-from dicom_node.reading.support import SOP_CLASSES, UnreadableError
+from dicom_node.reading.support import SOP_CLASSES
 from dicom_node.service import commitment, intake
 from dicom_node.service.arrivals import backfill_order
 from dicom_node.service.operations import is_disk_full
 from dicom_node.service.routing import route
+from engine.errors import UnreadableError
 from storage.queue.intake import Admission, Instance, skip
 from storage.queue.jobs import Order
 from storage.records import audit

@@ -10,6 +10,7 @@ from dicom_node.config import Config, Rule
 from dicom_node.reading import support
 from dicom_node.reading.header import number
 from dicom_node.results.kinds import Kind
+from engine.errors import UnreadableError, check_size
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def _why_too_large(header: Dataset) -> str | None:
     """Such an object is sound, so it is skipped: a refusal would fail its study's transfer."""
     rows, columns = (max(int(number(header, side) or 1), 1) for side in ("Rows", "Columns"))
     try:
-        support.check_size(rows, columns, frame_count(header))
-    except support.UnreadableError as error:
+        check_size(rows, columns, frame_count(header))
+    except UnreadableError as error:
         return str(error)
     return None
 

@@ -8,11 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from dicom_node.process import process, write_results
+from dicom_node.process import process
+from dicom_node.results.files import write_results
 from dicom_node.results.kinds import Reference
 from dicom_node.results.seg import load_standard
-from dicom_node.results.summary import summarise
 from dicom_node.supervised import serve
+from engine.findings.layout import to_dict
 from engine.inference.bundle import BundleError
 from engine.options import EngineOptions
 from engine.pipeline import Engine
@@ -46,7 +47,7 @@ def _analyse(task: dict[str, Any], engine: Engine) -> dict[str, Any]:
     written = write_results(
         outcome, Path(task["folder"]), kinds=set(task["kinds"]), predecessors=predecessors
     )
-    summary = summarise(outcome.analysis)
+    summary = to_dict(outcome.analysis)
     return {
         "state": summary["status"],
         "reason": summary["reason"],

@@ -1,8 +1,9 @@
 """What the engine is given: one run's frames, timing and calibration."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 Frame = NDArray[np.float32]
 """Rows by columns of grey values from 0 to 1, as displayed: contrast medium is dark."""
 
-CalibrationMethod = Literal["isocentre", "geometry", "fiducial", "header"]
+CalibrationMethod = Literal["isocentre", "geometry", "fiducial", "header", "given"]
+PLAUSIBLE_PIXEL_MM = (0.01, 2.0)
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Calibration:
     row_mm: float
     column_mm: float
     method: CalibrationMethod
+
+    def __post_init__(self) -> None:
+        if not (0 < self.row_mm < math.inf and 0 < self.column_mm < math.inf):
+            raise ValueError("A pixel's size must be a positive number of millimetres.")
 
 
 @dataclass(frozen=True)
@@ -32,3 +38,30 @@ class Run:
     calibration: Calibration | None = None
     pixel_aspect: float = 1.0
     """A pixel's height over its width, which can be known without a calibration."""
+
+    def __post_init__(self) -> None:
+        if not len(self.frames):
+            raise ValueError("A run needs at least one frame.")
+        if self.frame_ms is not None and not 0 < self.frame_ms < math.inf:
+            raise ValueError("frame_ms must be a positive number: the time between two frames.")
+        if not 0 < self.pixel_aspect < math.inf:
+            raise ValueError("pixel_aspect must be a positive number: a pixel's height over width.")
+
+
+class LazyFrames(Sequence[Frame]):
+    def __init__(self, count: int, decode: Callable[[int], Frame]) -> None:
+        self._indices = range(count)
+        self._decode = decode
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, index: int) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Frame]: ...
+    def __getitem__(self, index: int | slice) -> Frame | Sequence[Frame]:
+        if isinstance(index, slice):
+            chosen = self._indices[index]
+            return LazyFrames(len(chosen), lambda position: self._decode(chosen[position]))
+        return self._decode(self._indices[index])

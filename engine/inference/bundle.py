@@ -52,11 +52,22 @@ class Manifest(Strict):
     networks: dict[Role, NetworkSpec]
     sha256: dict[str, str]
 
+    def digest(self) -> str:
+        """Of the weights, the thresholds and all else that the manifest states, bar its version."""
+        content = self.model_copy(update={"version": ""}).model_dump_json(exclude_unset=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:8]
+
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Manifest
+
+    @property
+    def identity(self) -> str:
+        """What results cite. A manifest that was edited after training gets a new one."""
+        manifest, digest = self.manifest, self.manifest.digest()
+        return f"{manifest.name} {manifest.version}" + f"+{digest}" * (digest != manifest.version)
 
     def weights(self, role: Role) -> Path:
         return self.folder / f"{role}.safetensors"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from engine.inference import networks
 from engine.inference.bundle import Bundle, Role
-from engine.inference.runtime import Network, Outputs
+from engine.inference.outputs import Network, Outputs, named
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,7 @@ _GPU = threading.Lock()
 class CudaNetwork:
     def __init__(self, bundle: Bundle, role: Role, on_cpu: Callable[[], Network]) -> None:
         self._module = networks.load(bundle, role)
+        self._architecture = bundle.manifest.networks[role].architecture
         self._on_cpu = cache(on_cpu)
         self._captured = lru_cache(maxsize=128)(self._capture)
 
@@ -31,7 +32,7 @@ class CudaNetwork:
                 graph, source, outputs = self._captured(batch.shape)
                 source.copy_(torch.from_numpy(batch))
                 graph.replay()
-                return [output.cpu().numpy() for output in outputs]
+                return named(self._architecture, [output.cpu().numpy() for output in outputs])
         except RuntimeError as error:
             # Only torch's own allocator raises OutOfMemoryError; CUDA's start-up does not.
             if "out of memory" not in str(error):

@@ -8,13 +8,9 @@ from numpy.typing import NDArray
 
 from engine.findings.run import Frame
 from engine.images import resize, standardise
-from engine.inference.runtime import Network
+from engine.inference.outputs import Network, sigmoid
 
 _STRIDE_PX = 16
-
-
-def sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
 @dataclass(frozen=True)
@@ -28,9 +24,9 @@ class LumenSegmenter:
         image = standardise(crop)
         if self.input_px:
             logits = self.network(resize(image, self.input_px, self.input_px)[None, None])
-            return resize(sigmoid(logits[0][0, 0]), columns, rows)
+            return resize(sigmoid(logits["lumen"][0]), columns, rows)
         padded = cv2.copyMakeBorder(
             image, 0, -rows % _STRIDE_PX, 0, -columns % _STRIDE_PX, cv2.BORDER_REFLECT
         )
         logits = self.network(np.asarray(padded, np.float32)[None, None])
-        return sigmoid(logits[0][0, 0, :rows, :columns])
+        return sigmoid(logits["lumen"][0, :rows, :columns])

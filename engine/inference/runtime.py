@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Literal
 
@@ -12,10 +11,8 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 
 from engine.inference.bundle import GRAPH_WEIGHTS, Bundle, BundleError, Role
+from engine.inference.outputs import Network, Outputs, named
 from engine.options import Device
-
-Outputs = list[NDArray[np.float32]]
-Network = Callable[[NDArray[np.float32]], Outputs]
 
 
 def choose_device(device: Device) -> Literal["cpu", "cuda"]:
@@ -32,6 +29,7 @@ def choose_device(device: Device) -> Literal["cpu", "cuda"]:
 
 class CpuNetwork:
     def __init__(self, bundle: Bundle, role: Role, threads: int) -> None:
+        self._architecture = bundle.manifest.networks[role].architecture
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -52,7 +50,7 @@ class CpuNetwork:
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def __call__(self, batch: NDArray[np.float32]) -> Outputs:
-        return self._session.run(None, {"frames": batch})
+        return named(self._architecture, self._session.run(None, {"frames": batch}))
 
 
 def open_network(bundle: Bundle, role: Role, device: str, threads: int) -> Network:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.measure import refusal
+from engine.findings.reasons import Refusal
 from engine.measure.curves import run_around
 from engine.measure.narrowing import Narrowing
 from engine.measure.profile import Fit
@@ -21,9 +21,9 @@ LEAST_CONTRAST_TO_NOISE = 3.5
 """Below this, healthy simulated vessels begin to read as diseased."""
 
 
-def reason_to_refuse(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> str | None:
+def reason_to_refuse(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> Refusal | None:
     if fit.contrast_to_noise < LEAST_CONTRAST_TO_NOISE:
-        return refusal.TOO_NOISY if fit.contrast_to_noise > 1.5 else refusal.NO_VESSEL
+        return "too noisy" if fit.contrast_to_noise > 1.5 else "no vessel"
     return (
         _cut_short(vessel, narrowing)
         or _interrupted(vessel, fit, narrowing)
@@ -32,7 +32,7 @@ def reason_to_refuse(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> str | No
     )
 
 
-def _cut_short(vessel: Vessel, narrowing: Narrowing) -> str | None:
+def _cut_short(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
     """The narrowest point may lie where the vessel cannot be followed."""
     sections, throat = vessel.sections, narrowing.throat
     narrowed, last = narrowing.stretch(0.75), len(sections.centre) - 1
@@ -42,27 +42,27 @@ def _cut_short(vessel: Vessel, narrowing: Narrowing) -> str | None:
             continue
         at_edge = not vessel.source.holds(sections.centre[end], 1.5 * sections.calibre_px)
         if at_edge and reached and narrowing.loss[throat] > MILD_LOSS / 2:
-            return refusal.IMAGE_EDGE
+            return "image edge"
         if not at_edge and (vessel.in_lesion[end] or (reached and is_diseased)):
-            return refusal.GAP
+            return "gap"
     return None
 
 
-def _interrupted(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> str | None:
+def _interrupted(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> Refusal | None:
     throat = narrowing.throat
     near = slice(max(throat - 2, 0), throat + 3)
     unseen = vessel.sections.width_px[near].min() < 0.05 * narrowing.reference[throat]
     no_shadow = narrowing.diameter[throat] < 2.5 * np.median(fit.error_px[near])
     if narrowing.loss[throat] > TIGHTEST_LOSS or (unseen and no_shadow):
-        return refusal.GAP
+        return "gap"
     return None
 
 
-def _overlapped(vessel: Vessel, narrowing: Narrowing) -> str | None:
+def _overlapped(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
     sections, throat = vessel.sections, narrowing.throat
     swollen = sections.width_px > 1.5 * narrowing.reference
     if np.mean((sections.clear * ~swollen)[vessel.in_lesion]) < 0.3:
-        return refusal.OVERLAP
+        return "overlap"
     # Under a crossing vessel the lumen may be narrower than beside it, or a whole lesion may hide.
     hidden = (sections.crossed > 0.5) | swollen
     suspects = list(range(max(throat - 3, 0), min(throat + 4, len(hidden))))
@@ -74,14 +74,14 @@ def _overlapped(vessel: Vessel, narrowing: Narrowing) -> str | None:
         if hidden[index]:
             run = run_around(hidden, index)
             if run.stop - run.start > widest:
-                return refusal.OVERLAP
+                return "overlap"
     return None
 
 
-def _without_reference(vessel: Vessel, narrowing: Narrowing) -> str | None:
+def _without_reference(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
     healthy = vessel.sections.clear @ (np.abs(narrowing.loss) < 0.12)
     if healthy < 1.2 * PER_CALIBRE:
-        return refusal.NO_REFERENCE
+        return "no reference"
     # A vessel that stays as narrow as its throat may be a smaller one, held to its parent's size.
     loss, throat = narrowing.loss, narrowing.throat
     for side in (loss[:throat][::-1], loss[throat:]):
@@ -91,5 +91,5 @@ def _without_reference(vessel: Vessel, narrowing: Narrowing) -> str | None:
             and len(beyond) > PER_CALIBRE
             and beyond.min() > loss[throat] / 2
         ):
-            return refusal.NO_REFERENCE
+            return "no reference"
     return None

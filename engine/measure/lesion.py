@@ -4,6 +4,7 @@ import numpy as np
 
 from engine.findings import Box, DiameterCurve, Measurement, Method, Outline
 from engine.findings.run import Frame
+from engine.findings.shapes import DECIMALS, as_outline
 from engine.measure.checks import reason_to_refuse
 from engine.measure.curves import Points
 from engine.measure.narrowing import Narrowing, find_narrowing
@@ -49,27 +50,29 @@ def _measurement(
     method: Method, sections: Sections, narrowing: Narrowing, pixel_aspect: float
 ) -> Measurement:
     def in_source(points: Points) -> Outline:
-        return tuple(zip(points.real.tolist(), (points.imag / pixel_aspect).tolist(), strict=True))
+        return as_outline(np.column_stack([points.real, points.imag / pixel_aspect]))
+
+    def rounded(values: np.ndarray) -> tuple[float, ...]:
+        return tuple(np.round(values.astype(float), DECIMALS).tolist())
 
     diameter, reference, throat = narrowing.diameter, narrowing.reference, narrowing.throat
     centre = sections.centre + narrowing.offset * sections.normal
     left, right = (centre + side * diameter / 2 * sections.normal for side in (-1, 1))
     position = np.arange(len(centre)) * sections.step_px
-    start, end = position[narrowing.stretch(0.1)][[0, -1]].tolist()
+    start, end = rounded(position[narrowing.stretch(0.1)][[0, -1]])
     one_wall, other_wall = in_source(np.array([left[throat], right[throat]]))
     return Measurement(
         method=method,
-        mld_px=float(diameter[throat]),
-        reference_px=float(reference[throat]),
-        length_px=end - start,
+        mld_px=round(float(diameter[throat]), 3),
+        reference_px=round(float(reference[throat]), 3),
+        length_px=round(end - start, DECIMALS),
         mld_line=(one_wall, other_wall),
         lumen=in_source(np.concatenate([left, right[::-1]])),
-        centreline=in_source(centre),
         curve=DiameterCurve(
-            position_px=tuple(position.tolist()),
-            diameter_px=tuple(diameter.tolist()),
-            reference_px=tuple(reference.tolist()),
-            mld_position_px=float(position[throat]),
+            position_px=rounded(position),
+            diameter_px=rounded(diameter),
+            reference_px=rounded(reference),
+            mld_position_px=rounded(position)[throat],
             lesion_span_px=(start, end),
         ),
     )

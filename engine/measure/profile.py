@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from engine.measure import refusal
 from engine.measure.curves import Values, quantile, ramp, smooth
 from engine.measure.patch import Patch, rescale
+from engine.measure.refusal import Unmeasurable
 from engine.measure.sections import ACROSS, PER_CALIBRE, Sections
 from engine.measure.shadow import shadow
 
@@ -196,6 +196,6 @@ def _first_guess(
     solved = np.linalg.solve(normal, weighted @ depth[..., None])[..., 0]
     usual = quantile(solved[:, 0], 0.5, healthy)
     if usual <= 1e-3:
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+        raise Unmeasurable("no vessel")
     density = np.clip(solved[:, 0], usual / 2, usual * 2)
     return _Model(offset, radius, density, solved[:, 1:], blur), usual

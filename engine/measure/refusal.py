@@ -1,13 +1,14 @@
-"""Why a lesion gets no number, in words for a cardiologist."""
+"""Declining to give a number."""
 
-NO_VESSEL = "no contrast-filled vessel runs through the middle of the box"
-IMAGE_EDGE = "the narrowing reaches the edge of the image"
-GAP = "the lumen has a gap or an abrupt end that may be an occlusion"
-OVERLAP = "another vessel or a device overlaps the narrowing"
-NO_REFERENCE = "no healthy stretch is in view to serve as the reference"
-TOO_THIN = "the vessel is too thin to measure at this resolution"
-TOO_NOISY = "the vessel is too faint or the image too noisy to find its borders"
+from engine.findings.reasons import REFUSALS, Refusal
 
 
 class Unmeasurable(Exception):
-    """The message is the reason, as the report gives it."""
+    """The message is the reason as a report gives it, and `reason` is its code."""
+
+    def __init__(self, reason: Refusal) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return REFUSALS[self.reason]

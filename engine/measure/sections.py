@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from engine.measure import refusal
 from engine.measure.curves import (
     Points,
     Values,
@@ -17,6 +16,7 @@ from engine.measure.curves import (
     smooth,
 )
 from engine.measure.patch import Patch
+from engine.measure.refusal import Unmeasurable
 
 PER_CALIBRE = 10
 """Sections in a stretch as long as the vessel is wide, so that nothing depends on the scale."""
@@ -60,7 +60,7 @@ def cut_sections(lumen: Patch, path: Points, calibre_px: float) -> Sections:
     step = calibre_px / PER_CALIBRE
     centre = resample(path, step)
     if len(centre) < 2 * PER_CALIBRE:
-        raise refusal.Unmeasurable(refusal.NO_REFERENCE)
+        raise Unmeasurable("no reference")
     rough = _read(lumen, smooth(centre, 0.4 * PER_CALIBRE, degree=1), calibre_px)
     shift = smooth(rough.offset_px, 0.4 * PER_CALIBRE, rough.clear + 0.02)
     centre = smooth(rough.centre + shift * rough.normal, 0.8 * PER_CALIBRE, degree=2)

@@ -6,8 +6,8 @@ The MLD is the least diameter between two peaks in the box, and the reference th
 import cv2
 import numpy as np
 
-from engine.measure import refusal
 from engine.measure.narrowing import Narrowing
+from engine.measure.refusal import Unmeasurable
 from engine.measure.vessel import Vessel
 
 
@@ -18,7 +18,7 @@ def by_skeleton(vessel: Vessel) -> Narrowing:
     mask = lumen.pixels > 0.5
     rows, columns = np.nonzero(skeletonize(mask))
     if not len(rows):
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+        raise Unmeasurable("no vessel")
     radius = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     # The paper gives its skeleton no order; the traced centreline does, and picks the vessel.
     middle = lumen.to_index(sections.centre + sections.offset_px * sections.normal)

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from engine.findings.run import Frame
-from engine.measure import refusal
 from engine.measure.curves import Points, Values, ramp
+from engine.measure.refusal import Unmeasurable
 
 STEP_PX = 3.0
 LOOK_AHEAD_STEPS = 9
@@ -56,7 +56,7 @@ def trace(lumen: Frame, low: complex, high: complex, region: Points | None) -> P
     distance = np.abs(points - middle)
     near = distance < max(0.3 * abs(diagonal), 8)
     if not near.any():
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+        raise Unmeasurable("no vessel")
     distance += twig_px * ramp(radius[on_ridge], 3.5, 2)
     start, heading = _seed(guide, points[near], distance[near], diagonal)
     present = cv2.dilate(lumen, np.ones((3, 3), np.uint8)) > LUMEN_LEVEL

@@ -8,7 +8,6 @@ import numpy as np
 
 from engine.findings import Box, Outline
 from engine.findings.run import Frame
-from engine.measure import refusal
 from engine.measure.curves import (
     Flags,
     Points,
@@ -20,6 +19,7 @@ from engine.measure.curves import (
     smooth,
 )
 from engine.measure.patch import Patch, cut, rescale
+from engine.measure.refusal import Unmeasurable
 from engine.measure.sections import Sections, calibre_along, cut_sections
 from engine.measure.trace import trace
 
@@ -65,7 +65,7 @@ class _Target:
         offset, half = points - self.corners.mean(), (self.corners[1] - self.corners[0]) / 2
         outside = np.maximum(np.abs(offset.real) - half.real, np.abs(offset.imag) - half.imag)
         if outside.min() > 4 * pixel_size:
-            raise refusal.Unmeasurable(refusal.NO_VESSEL)
+            raise Unmeasurable("no vessel")
         # A box of a pixel or two may fall between the points.
         inside = outside <= max(outside.min(), 0)
         if self.outline is not None:
@@ -98,7 +98,7 @@ def find_vessel(
     def look(pixel_size: float) -> tuple[Patch, Patch, Points, Values, float]:
         source = cut(frame, box, MARGIN_PX * pixel_size + target.spare(pixel_size), pixel_aspect)
         if not source.pixels.size:
-            raise refusal.Unmeasurable(refusal.NO_VESSEL)
+            raise Unmeasurable("no vessel")
         crop = rescale(source, pixel_size)
         lumen = replace(crop, pixels=np.asarray(segment_lumen(crop.pixels), np.float32))
         low, high = lumen.to_index(target.corners).tolist()
@@ -106,7 +106,7 @@ def find_vessel(
         path = lumen.to_plane(path)
         if len(path) < 4:
             in_view = source.holds(path, 8 * pixel_size).all()
-            raise refusal.Unmeasurable(refusal.NO_VESSEL if in_view else refusal.IMAGE_EDGE)
+            raise Unmeasurable("no vessel" if in_view else "image edge")
         path = smooth(path, 1.0, degree=1)
         beyond = target.beyond(path, target.holds(path, pixel_size), pixel_size)
         calibre = calibre_along(lumen, path, ramp(beyond / pixel_size, MARGIN_PX, 20))
@@ -120,15 +120,15 @@ def find_vessel(
         pixel_size = better
         source, lumen, path, beyond, calibre = look(pixel_size)
     if np.quantile(lumen.sample(path[None]), 0.75) < SURE_LUMEN:
-        raise refusal.Unmeasurable(refusal.NO_VESSEL)
+        raise Unmeasurable("no vessel")
     if calibre < THINNEST_CALIBRE_PX:
-        raise refusal.Unmeasurable(refusal.TOO_THIN)
+        raise Unmeasurable("too thin")
 
     middle = int(np.argmin(beyond))
     walls = path + normals(path) * np.array([[-0.6], [0.6]]) * calibre
     wanted = source.holds(walls, pixel_size).all(axis=0) & (beyond <= HEALTHY_CALIBRES * calibre)
     if not wanted[middle]:
-        raise refusal.Unmeasurable(refusal.IMAGE_EDGE)
+        raise Unmeasurable("image edge")
     sections = cut_sections(lumen, path[run_around(wanted, middle)], calibre)
     centre = sections.centre + sections.offset_px * sections.normal
     in_lesion = target.holds(centre, pixel_size)

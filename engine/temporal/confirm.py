@@ -6,8 +6,9 @@ from statistics import median
 
 import numpy as np
 
-from engine.findings import Box, Lesion, Measurement, Outline
+from engine.findings import Box, Lesion, Measurement, Observation, Outline
 from engine.findings.run import Frame, Run
+from engine.findings.shapes import as_outline
 from engine.measure import Unmeasurable
 from engine.temporal.follow import Affine, follow, vessel_map
 from engine.temporal.key_frame import KeyFrame
@@ -25,8 +26,6 @@ _SCATTER_POINTS = 10
 _MAX_DISAGREEMENT_POINTS = 25
 """Further than this from the neighbours' median, the key frame's DS cannot be trusted."""
 
-INCONSISTENT = "its measurements in neighbouring frames disagree"
-
 
 def confirm(
     lesions: Sequence[Lesion],
@@ -42,11 +41,11 @@ def confirm(
     """
     read = read_neighbours(lesions, run, key, key_frame, measure, min_ds_percent)
     return tuple(
-        replace(lesion, measurement=None, unmeasured_reason=INCONSISTENT, ds_by_frame=())
+        replace(lesion, measurement=None, reason="inconsistent", ds_spread=None)
         if _contradicted(lesion, key.index)
         else lesion
         for lesion in read
-        if _absences(lesion, min_ds_percent) <= len(lesion.ds_by_frame) / 2
+        if _absences(lesion, min_ds_percent) <= len(lesion.observations) / 2
     )
 
 
@@ -58,11 +57,11 @@ def read_neighbours(
     measure: Measure,
     min_ds_percent: float,
 ) -> list[Lesion]:
-    """The lesions with `ds_by_frame` filled in, from more frames where there is doubt."""
+    """The lesions with their observations filled in, from more frames where there is doubt."""
 
     def in_doubt(lesion: Lesion) -> bool:
         return bool(lesion.measurement) and (
-            len(lesion.ds_by_frame) < _READINGS
+            len(lesion.observations) < _READINGS
             or _absences(lesion, min_ds_percent) > 0
             or _contradicted(lesion, key.index)
         )
@@ -86,19 +85,22 @@ def read_neighbours(
 def _with_reading(lesion: Lesion, index: int, reading: Measurement | None) -> Lesion:
     if not (reading and lesion.measurement and _same_vessel(lesion.measurement, reading)):
         return lesion
-    readings = sorted([*lesion.ds_by_frame, (index, reading.ds_percent)])
-    return replace(lesion, ds_by_frame=tuple(readings))
+    seen = Observation(index, as_outline([reading.mld_point])[0], reading.ds_percent)
+    observations = sorted([*lesion.observations, seen], key=lambda x: x.frame_index)
+    values = [x.ds_percent or 0 for x in observations]
+    spread = round(max(values) - min(values), 1) if len(values) > 1 else None
+    return replace(lesion, observations=tuple(observations), ds_spread=spread)
 
 
 def _absences(lesion: Lesion, min_ds_percent: float) -> int:
     if not lesion.measurement:
         return 0
     gone_below = min(min_ds_percent, lesion.measurement.ds_percent - _SCATTER_POINTS)
-    return sum(ds < gone_below for _, ds in lesion.ds_by_frame)
+    return sum((x.ds_percent or 0) < gone_below for x in lesion.observations)
 
 
 def _contradicted(lesion: Lesion, key_index: int) -> bool:
-    others = [ds for index, ds in lesion.ds_by_frame if index != key_index]
+    others = [x.ds_percent or 0 for x in lesion.observations if x.frame_index != key_index]
     # A single other reading is as likely to be the wrong one.
     if not lesion.measurement or len(others) < 2:
         return False

@@ -37,7 +37,7 @@ class VesselMap:
 
 def vessel_map(frame: Frame, pixel_aspect: float = 1.0) -> VesselMap:
     rows, columns = frame.shape
-    width, height = fitted_size(frame, _MAP_PX, pixel_aspect)
+    width, height = fitted_size(frame.shape, _MAP_PX, pixel_aspect)
     small = cv2.GaussianBlur(resize(frame, width, height), (0, 0), 0.8)
     dark = cast(Map, cv2.morphologyEx(small, cv2.MORPH_BLACKHAT, np.ones((13, 13), np.uint8)))
     floor, strong = np.quantile(dark[::3, ::3], [0.5, 0.98]).tolist()

@@ -45,7 +45,7 @@ def choose_key_frame(run: Run, threads: int = 1) -> KeyFrame:
     # Frames closer in time than this show the same thing.
     step = min(max(round(_USUAL_FRAME_MS / frame_ms), 1), max(count // _SURVEY_FRAMES[0], 1))
     with ThreadPoolExecutor(threads) as pool:
-        seen = _Seen(run, pool)
+        seen = _Ridges(run, pool)
         samples = int(np.clip(count * frame_ms / _SURVEY_MS, *_SURVEY_FRAMES))
         seen.add(np.linspace(0, count - 1, samples).round().astype(int).tolist())
         seen.calibrate()
@@ -68,7 +68,7 @@ def choose_key_frame(run: Run, threads: int = 1) -> KeyFrame:
     return KeyFrame(key, tuple(n for n in around if filling.get(n, 0) >= WELL_FILLED))
 
 
-class _Seen:
+class _Ridges:
     """The ridge maps of the frames decoded so far."""
 
     def __init__(self, run: Run, pool: Executor) -> None:
@@ -103,7 +103,7 @@ class _Seen:
         return max(filling, key=filling.__getitem__)
 
 
-def _best(seen: _Seen, r_waves: tuple[int, ...], frame_ms: float, step: int) -> int:
+def _best(seen: _Ridges, r_waves: tuple[int, ...], frame_ms: float, step: int) -> int:
     filling = seen.filling()
     indices = np.array([index for index, share in filling.items() if share >= WELL_FILLED])
     if not len(indices):

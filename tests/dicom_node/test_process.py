@@ -6,8 +6,10 @@ import numpy as np
 import pydicom
 import pytest
 
-from dicom_node.process import process, write_results
+from dicom_node.process import process
+from dicom_node.results.files import write_results
 from engine.findings import Analysis
+from engine.findings.reasons import CAUSES
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
 from harness.findings import FixedEngine, lesion_at
@@ -37,7 +39,20 @@ def test_a_skipped_run_has_a_picture_but_no_dicom_object_not_even_an_old_one(tmp
     assert "sr.dcm" in files_of(process(source, FINDS_ONE), tmp_path / "out")[1]
     result, names = files_of(process(source, Skips()), tmp_path / "out")
     assert names == {"result.json", "picture.png"}
-    assert (result["status"], result["reason"], result["lesions"]) == ("skipped", "no contrast", [])
+    assert (result["status"], result["reason"], result["lesions"]) == (
+        "skipped",
+        CAUSES["no contrast"],
+        [],
+    )
+
+
+def test_a_fault_in_the_engine_is_not_taken_for_bad_input(tmp_path):
+    class Faulty:
+        def analyse(self, run, frame_index=None, box=None):
+            return np.zeros(2) + np.zeros(3)
+
+    with pytest.raises(ValueError, match="broadcast"):
+        process(xa_file(tmp_path / "run"), Faulty())
 
 
 def test_an_unreadable_file_fails(tmp_path):

@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from engine.arteries import SEGMENTS, artery_of, name_artery
+from engine.anatomy.naming import name_artery
+from engine.arteries import SEGMENTS, artery_of
 from engine.findings.run import Run
 from engine.images import resize
 from engine.options import EngineOptions
@@ -29,7 +30,7 @@ def test_a_simulated_stenosis_is_found_measured_and_confirmed(engine, simulated)
     lesion = analysis.lesions[0]
     assert math.dist(lesion.measurement.mld_point, truth.mld_point) < 6
     assert lesion.measurement.ds_percent == pytest.approx(truth.ds_percent, abs=5)
-    assert len(lesion.ds_by_frame) >= 3
+    assert len(lesion.observations) >= 3
     assert analysis.to_mm(4) == 4 * simulated.run.calibration.column_mm
 
 
@@ -38,6 +39,9 @@ def test_a_narrowing_under_the_least_ds_is_not_a_lesion(simulated):
     analysis = strict.analyse(simulated.run)
     assert analysis.status == "analysed"
     assert not [lesion for lesion in analysis.lesions if lesion.measurement]
+    assert 55 < analysis.left_out[0].ds_percent < 70
+    assert analysis.settings.min_ds_percent == 80
+    assert "under 80% left out" in analysis.summary
 
 
 @pytest.mark.parametrize(("width", "height"), [(1024, 1024), (768, 512), (512, 768)])

@@ -9,7 +9,7 @@ from torch import nn
 from training.checkpoint import KEPT, STATE, read_record
 from training.optimise import make_optimiser, set_rates
 from training.recipe import Optimiser, RecipeError, Schedule
-from training.tasks import Validation
+from training.tasks.task import Validation
 from training.trainer import fit
 
 

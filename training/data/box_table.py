@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from engine.regions import box_outline
+from engine.findings.shapes import box_outline
 from training.data.reading import LESION, Label, Reading, is_image
 
 TABLE = "boxes.tsv"

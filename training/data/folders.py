@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from training.data.raster import Polygon, Shape, trace
 from training.data.reading import LESION, VESSEL, Label, Reading, image_shape, is_image, kind_of
@@ -64,6 +64,7 @@ def _enter(files: dict[_Key, Path], key: _Key, path: Path) -> None:
 
 def _outlines(path: Path, shape: Shape) -> tuple[Polygon, ...]:
     with Image.open(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
         if (image.height, image.width) != shape:
             raise ValueError("the mask is not the size of its image")
         if image.mode in ("RGBA", "LA"):

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from engine.arteries import SEGMENTS
+from engine.pictures import picture_shape
 from training.data.raster import Shape
 from training.data.sample import DataError, Note, Region, Sample, Split
 
@@ -128,8 +129,7 @@ def is_image(path: Path) -> bool:
 def image_shape(path: Path) -> Shape:
     if not path.is_file():
         raise ValueError("the image is missing")
-    with Image.open(path) as image:
-        return image.height, image.width
+    return picture_shape(path)
 
 
 def kind_of(name: str) -> str | None:

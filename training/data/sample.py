@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings.run import Frame
-from engine.images import read_image
+from engine.pictures import read_image
 from training.data.raster import Mask, Polygon, Shape, coverage, rasterise
 
 Region = tuple[Polygon, ...]

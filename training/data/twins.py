@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 TWIN = 0.95
 """The likeness of one frame saved twice; on ARCADE, different frames stay below 0.9."""
@@ -32,6 +32,7 @@ def fingerprint(path: Path) -> NDArray[np.float32]:
     """A unit vector; the dot product of two is their images' likeness."""
     with Image.open(path) as image:
         image.draft("L", (_SIDE, _SIDE))
+        ImageOps.exif_transpose(image, in_place=True)
         grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))
     grey = grey * np.float32(255 / max(255, grey.max()))
     # Collimator edges are alike in unrelated frames, so they are cut out, and detail is clipped

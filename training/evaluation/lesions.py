@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from engine.findings import Lesion
+from engine.findings import Proposal
 from training.data.raster import Mask, Shape, rasterise
 from training.evaluation import mld
 from training.evaluation.boxes import Matches, average_precision, mask_boxes, match_boxes
@@ -23,6 +24,8 @@ from training.evaluation.statistics import (
 
 SCORE_STEPS = np.linspace(0.05, 0.95, 19)
 
+Found = TypeVar("Found", bound=Proposal)
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -38,7 +41,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class FrameScore:
-    lesions: tuple[Lesion, ...]
+    lesions: tuple[Proposal, ...]
     figures: Row
     counts: Row
     ranking: Matches
@@ -47,10 +50,10 @@ class FrameScore:
 
 
 def score_frame(
-    lesions: Sequence[Lesion],
-    ranked: Sequence[Lesion],
+    lesions: Sequence[Found],
+    ranked: Sequence[Proposal],
     truth: Truth,
-    mld_px: Callable[[Lesion], float | None],
+    mld_px: Callable[[Found], float | None],
 ) -> FrameScore:
     """`lesions` are those at the operating point; `ranked` go down to low scores, for mAP."""
     figures: Row = {}
@@ -108,7 +111,7 @@ def summarise(
     return figures, {name: sum(row[name] for row in counts) for name in counts[0]}
 
 
-def f1_by_score(ranked: Sequence[Lesion], true: Mask) -> list[float]:
+def f1_by_score(ranked: Sequence[Proposal], true: Mask) -> list[float]:
     """Pixel F1 with each of `SCORE_STEPS` as the least score."""
     best = np.zeros(true.shape, np.float32)
     for lesion in sorted(ranked, key=lambda lesion: lesion.score):
@@ -116,5 +119,5 @@ def f1_by_score(ranked: Sequence[Lesion], true: Mask) -> list[float]:
     return [pixel_f1(best >= step, true) for step in SCORE_STEPS]
 
 
-def union(lesions: Sequence[Lesion], shape: Shape) -> Mask:
+def union(lesions: Sequence[Proposal], shape: Shape) -> Mask:
     return rasterise((lesion.region for lesion in lesions), shape)

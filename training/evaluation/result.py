@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic_core import to_json
 
+from engine.findings import wording
 from training.evaluation import FORMAT
 from training.evaluation.lesions import SCORE_STEPS, summarise
 from training.evaluation.scoring import Case, Scores
@@ -55,7 +56,7 @@ class Result:
         self.counts["frames"] = dict(Counter(c.analysis.reason or "analysed" for c in cases))
         lesions = (lesion for case in cases for lesion in case.analysis.lesions)
         self.counts["reported_lesions"] = dict(
-            Counter(lesion.unmeasured_reason or "measured" for lesion in lesions)
+            Counter(wording.why_not_measured(lesion) or "measured" for lesion in lesions)
         )
         for step, times in (
             ("propose", [case.propose_ms for case in cases]),

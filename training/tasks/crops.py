@@ -9,8 +9,8 @@ from engine.inference.bundle import Strict
 from training.augment.pas.pool import Pool
 from training.augment.pas.schemes import Pas
 from training.recipe import RecipeError
-from training.tasks import Context, Validation
 from training.tasks.lumen import CropSource
+from training.tasks.task import Context, Validation
 
 _FIELD_PX = (64, 192)
 _CHUNK = 64

@@ -17,7 +17,7 @@ from training.augment.grey import standardise, vary_exposure
 from training.corpus import GREY, LESION, SIDE_PX, VESSEL, Planes
 from training.evaluation.masks import pixel_f1
 from training.recipe import RecipeError
-from training.tasks import Context, Validation, as_engine_network
+from training.tasks.task import Context, Validation, as_engine_network
 
 _SPOTS = 32
 _VALIDATION_CROP_PX = 96
@@ -27,7 +27,7 @@ class CropSource:
     """Crops centred near vessels. `simulated` in the stage's settings counts simulated frames."""
 
     def __init__(self, context: Context) -> None:
-        self.device = context.device
+        self._context, self.device = context, context.device
         train = [x for x in context.dataset.train if x.has_vessels]
         self._val = [x for x in context.dataset.val if x.has_vessels]
         if not self._val:
@@ -73,7 +73,7 @@ class CropSource:
 
     def dice(self, network: nn.Module, input_px: int | None) -> float:
         """Near the labels, on a crop of each validation frame; branches are often unlabelled."""
-        segment = LumenSegmenter(as_engine_network(network, self.device), input_px)
+        segment = LumenSegmenter(as_engine_network(network, self._context), input_px)
         rng, scores = np.random.default_rng(0), []
         for sample in self._val[:100]:
             grey, _, vessel, _ = corpus.real_planes(sample)

@@ -9,18 +9,18 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from engine.findings.shapes import box_outline
 from engine.images import letterbox
 from engine.inference.bundle import Strict, Thresholds
 from engine.inference.proposers import propose
-from engine.regions import box_outline
 from training.augment.geometry import affine_grid, bent, chance, uniform, warp
 from training.augment.grey import collimate, standardise, vary_exposure
 from training.corpus import GREY, SEGMENT, SIDE_PX
 from training.data.raster import rasterise
 from training.evaluation.masks import pixel_f1
 from training.recipe import RecipeError
-from training.tasks import Context, Validation, as_engine_network
 from training.tasks.survey_frames import survey_frames
+from training.tasks.task import Context, Validation, as_engine_network
 
 _MASK_THRESHOLDS = (0.3, 0.4, 0.5)
 _SCORE_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
@@ -102,7 +102,7 @@ class SurveyTask:
 
     def validate(self, network: nn.Module) -> Validation:
         """Pixel F1, mean over frames, at the thresholds that give the most."""
-        run = as_engine_network(network, self._context.device)
+        run = as_engine_network(network, self._context)
         choices = list(itertools.product(_MASK_THRESHOLDS, _SCORE_THRESHOLDS))
         totals = dict.fromkeys(choices, 0.0)
         for view, truth in self._val:

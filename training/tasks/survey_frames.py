@@ -16,7 +16,7 @@ from training.augment.grey import standardise
 from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes
 from training.data import Sample
 from training.recipe import RecipeError
-from training.tasks import Context
+from training.tasks.task import Context
 from training.trainer import MixedPrecision
 
 _SIMULATED: list[Content | None] = [*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None]

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from engine.arteries import SEGMENTS
 from engine.inference.content import CONTENTS
+from engine.inference.outputs import LESION
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -96,7 +97,8 @@ class Dense(nn.Module):
         return self.to8
 
     def lesion_evidence(self, outputs: tuple[Tensor, ...]) -> Tensor:
-        return torch.sigmoid(outputs[0][:, 0]).sum()
+        masks, _, _ = outputs
+        return torch.sigmoid(masks[:, LESION]).sum()
 
 
 class Lumen(nn.Module):

@@ -1,31 +1,33 @@
-"""Lesion proposers. Each turns its network's outputs for one frame into unmeasured lesions."""
+"""Lesion proposers. Each turns its network's outputs for one frame into suspect places."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from pkgutil import resolve_name
 
 import numpy as np
 
-from engine.findings import Lesion
+from engine.findings import Proposal
+from engine.findings.shapes import as_box, as_outline
 from engine.images import Letterbox
 from engine.inference.bundle import Architecture, Thresholds
-from engine.inference.runtime import Outputs
+from engine.inference.outputs import Outputs
+from engine.inference.proposers import dense, yolo
 
-Proposer = Callable[[Outputs, Thresholds], list[Lesion]]
-"""Gives lesions in the coordinates of the network's input."""
+PROPOSERS: dict[Architecture, Callable[[Outputs, Thresholds], list[Proposal]]] = {
+    "dense": dense.decode,
+    "yolo": yolo.decode,
+}
+"""Each gives coordinates in its network's input."""
 
 
 def propose(
     architecture: Architecture, outputs: Outputs, thresholds: Thresholds, view: Letterbox
-) -> tuple[Lesion, ...]:
-    """The lesions in the source's coordinates, surest first."""
-    proposer: Proposer = resolve_name(f"engine.inference.proposers.{architecture}:decode")
-    lesions = (_to_source(lesion, view) for lesion in proposer(outputs, thresholds))
-    inside = (x for x in lesions if x.box[0] < x.box[2] and x.box[1] < x.box[3])
-    return tuple(sorted(inside, key=lambda lesion: -lesion.score))
+) -> tuple[Proposal, ...]:
+    """In the source's coordinates, surest first."""
+    found = sorted(PROPOSERS[architecture](outputs, thresholds), key=lambda x: -x.score)
+    in_source = (_to_source(proposal, view) for proposal in found)
+    return tuple(x for x in in_source if x.box[0] < x.box[2] and x.box[1] < x.box[3])
 
 
-def _to_source(lesion: Lesion, view: Letterbox) -> Lesion:
-    points = np.vstack([np.reshape(lesion.box, (2, 2)), lesion.region])
-    (x0, y0), (x1, y1), *region = (np.clip(points, 0, view.size) / view.scale).tolist()
-    return replace(lesion, box=(x0, y0, x1, y1), region=tuple((x, y) for x, y in region))
+def _to_source(proposal: Proposal, view: Letterbox) -> Proposal:
+    points = np.vstack([np.reshape(proposal.box, (2, 2)), proposal.region])
+    points = np.clip(points, 0, view.size) / view.scale
+    return Proposal(as_box(points[:2]), round(proposal.score, 3), as_outline(points[2:]))

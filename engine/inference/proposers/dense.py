@@ -4,11 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.findings import Lesion
+from engine.findings import Proposal
 from engine.images import outline, resize
 from engine.inference.bundle import Thresholds
-from engine.inference.lumen import sigmoid
-from engine.inference.runtime import Outputs
+from engine.inference.outputs import LESION, Outputs, sigmoid
 
 Mask = NDArray[np.bool_]
 
@@ -17,8 +16,8 @@ _DIP = 0.2
 """Peaks with a dip this deep between them are separate lesions. Chosen on ARCADE validation."""
 
 
-def decode(outputs: Outputs, thresholds: Thresholds) -> list[Lesion]:
-    coarse = sigmoid(outputs[0][0, 0])
+def decode(outputs: Outputs, thresholds: Thresholds) -> list[Proposal]:
+    coarse = sigmoid(outputs["masks"][LESION])
     side_px = _STRIDE_PX * len(coarse)
     probability = resize(coarse, side_px, side_px)
     mask = (probability >= thresholds.mask).astype(np.uint8)
@@ -34,7 +33,7 @@ def decode(outputs: Outputs, thresholds: Thresholds) -> list[Lesion]:
                 left, top, across, down = cv2.boundingRect(part.astype(np.uint8))
                 box = (x + left, y + top, x + left + across, y + top + down)
                 region = tuple((x + u, y + v) for u, v in outline(part.astype(np.uint8)))
-                lesions.append(Lesion(box, score, region))
+                lesions.append(Proposal(box, score, region))
     return lesions
 
 

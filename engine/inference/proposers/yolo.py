@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.findings import Lesion, Outline
+from engine.findings import Outline, Proposal
+from engine.findings.shapes import box_outline
 from engine.images import outline
 from engine.inference.bundle import Thresholds
-from engine.inference.lumen import sigmoid
-from engine.inference.runtime import Outputs
-from engine.regions import box_outline
+from engine.inference.outputs import Outputs, sigmoid
 
 STRIDES_PX = (8, 16, 32)
 PROTOTYPE_STRIDE_PX = 4
@@ -21,23 +20,22 @@ _MAX_CANDIDATES = 300
 _MAX_LESIONS = 20
 
 
-def decode(outputs: Outputs, thresholds: Thresholds) -> list[Lesion]:
-    distances, logits, *masks = (output[0] for output in outputs)
-    scores = sigmoid(logits[0])
+def decode(outputs: Outputs, thresholds: Thresholds) -> list[Proposal]:
+    scores = sigmoid(outputs["scores"][0])
     anchors = np.flatnonzero(scores >= thresholds.score)
     anchors = anchors[np.argsort(-scores[anchors], kind="stable")[:_MAX_CANDIDATES]]
-    boxes = _boxes(distances, anchors)
+    boxes = _boxes(outputs["distances"], anchors)
     corner_and_size = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     kept = cv2.dnn.NMSBoxes(corner_and_size.tolist(), scores[anchors].tolist(), 0, _NMS_IOU)
     lesions = []
     for index in kept[:_MAX_LESIONS]:
         x0, y0, x1, y1 = boxes[index].tolist()
         region = box_outline((x0, y0, x1, y1))
-        if masks:
-            coefficients, prototypes = masks
+        if "prototypes" in outputs:
+            coefficients, prototypes = outputs["coefficients"], outputs["prototypes"]
             region = _region(coefficients[:, anchors[index]], prototypes, boxes[index], thresholds)
         if region and cv2.contourArea(np.array(region, np.float32)) >= thresholds.min_area_px:
-            lesions.append(Lesion((x0, y0, x1, y1), float(scores[anchors[index]]), region))
+            lesions.append(Proposal((x0, y0, x1, y1), float(scores[anchors[index]]), region))
     return lesions
 
 

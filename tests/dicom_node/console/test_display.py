@@ -3,15 +3,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicom_node.console import display
-from dicom_node.results.summary import lesion_summary
 from engine.findings import Analysis
+from engine.findings.layout import lesion_dict
 from harness.findings import lesion_at
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.floats(1, 99), st.floats(2, 200), st.floats(0.02, 2))
 def test_the_curves_axis_reads_the_minimum_diameter(ds_percent, reference_px, mm):
-    lesion = lesion_summary(Analysis("analysed"), lesion_at(50, 50, ds_percent, reference_px))
+    lesion = lesion_dict(Analysis("analysed", None, 0), lesion_at(50, 50, ds_percent, reference_px))
     plot = display.plot(lesion, [1.0, mm])
     (zero_y, _), (top_y, top_label) = plot.y_ticks[0], plot.y_ticks[-1]
     read_mm = (zero_y - plot.mld[1]) / (zero_y - top_y) * float(top_label)

@@ -10,7 +10,7 @@ from PIL import Image
 from pydicom.encaps import encapsulate, generate_frames
 
 from dicom_node.reading.source import open_source
-from dicom_node.reading.support import UnreadableError
+from engine.errors import UnreadableError
 from harness.programs import run
 from harness.xa import edited, frames_of, restated, textured, xa_file
 

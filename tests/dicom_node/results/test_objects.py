@@ -1,6 +1,7 @@
 """Reading the results back gives the engine's frame, masks and numbers."""
 
 import json
+from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
@@ -12,12 +13,14 @@ from PIL import Image
 from scipy.ndimage import find_objects, label
 from skimage.measure import points_in_poly
 
-from dicom_node.process import process, write_results
+from dicom_node.process import process
 from dicom_node.reading.support import is_own_result
-from dicom_node.results import codes, style, wording
+from dicom_node.results import codes, style
+from dicom_node.results.files import write_results
 from dicom_node.results.kinds import KINDS, Reference, with_companions
 from dicom_node.results.picture import PANEL
-from dicom_node.results.shapes import fill
+from engine.findings import wording
+from engine.findings.shapes import fill
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
 from harness.xa import content_items, measurement_groups, named, region_of, textured, xa_file
 
@@ -99,14 +102,49 @@ def test_highdicom_finds_the_lesions_by_their_image(tmp_path):
     groups = hd.sr.srread(tmp_path / "sr.dcm").content.get_planar_roi_measurement_groups(
         finding_type=codes.STENOSIS, referenced_sop_instance_uid=run.SOPInstanceUID
     )
-    assert [tuple(group.roi.value[0]) for group in groups] == [x.box[:2] for x in LESIONS]
+    assert [tuple(group.roi.value[0]) for group in groups] == [LESIONS[0].box[:2]]
+
+
+def test_only_a_measured_narrowing_is_coded_as_a_stenosis(tmp_path):
+    lesions = (*LESIONS[:1], unmeasured_at(80, 70, "no vessel"), unmeasured_at(20, 70, "gap"))
+    made = results(tmp_path, lesions)
+    groups = measurement_groups(made["sr"])
+    coded = [named(groups[f"Lesion {n}"], "121071")[0].ConceptCodeSequence[0] for n in (1, 2, 3)]
+    assert [code.CodeValue for code in coded] == ["OCCLUSION", "415582006", "UNMEASURED"]
+    masks = [x.SegmentedPropertyTypeCodeSequence[0].CodeValue for x in made["seg"].SegmentSequence]
+    assert masks == ["OCCLUSION", "415582006", codes.LUMEN.value, "UNMEASURED"]
+
+
+def test_each_lesion_lies_on_its_own_frame_in_every_object(tmp_path):
+    made = results(
+        tmp_path, (LESIONS[0], replace(LESIONS[1], frame_index=2)), spacing_mm=(0.2, 0.2)
+    )
+    run, lesions = made["run"], made["json"]["lesions"]
+    frames = [KEY_FRAME, KEY_FRAME - 2]
+    assert [lesion["frame"] for lesion in lesions] == frames
+    groups, seg = measurement_groups(made["sr"]), hd.seg.segread(tmp_path / "seg.dcm")
+    assert [region_of(groups[f"Lesion {n}"])[2] for n in (1, 2)] == frames
+    assert [named(groups[f"Lesion {n}"], "112040")[0].UID for n in (1, 2)] == [
+        x["id"] for x in lesions
+    ]
+    on_run = seg.get_pixels_by_source_frame(run.SOPInstanceUID, frames)
+    assert on_run.any(axis=(1, 2)).tolist() == [[True, True, False], [False, False, True]]
+    images = [pydicom.dcmread(tmp_path / name) for name in ("key_image.dcm", "key_image-2.dcm")]
+    assert np.array_equal(
+        seg.get_pixels_by_source_instance([x.SOPInstanceUID for x in images]), on_run
+    )
+    assert np.array_equal([x.pixel_array for x in images], run.pixel_array[np.subtract(frames, 1)])
+    annotations = made["presentation"].GraphicAnnotationSequence
+    assert [x.ReferencedImageSequence[0].ReferencedFrameNumber for x in annotations] == frames
 
 
 def test_a_lesion_without_a_measurement_has_the_reason_and_no_number(tmp_path):
     made = results(tmp_path, spacing_mm=(0.2, 0.2))
     measured, lesion = made["json"]["lesions"]
     assert lesion.keys() == measured.keys()
-    assert {key for key, value in lesion.items() if value} == {"box", "score", "region", "reason"}
+    assert {key for key, value in lesion.items() if value} == {
+        *("id", "frame", "kind", "box", "score", "region", "reason", "reason_code")
+    }
     group = measurement_groups(made["sr"])["Lesion 2"]
     assert list(figures_of(group)) == ["Certainty of Finding"]
     assert comments_of(group) == [f"Not measured: {lesion['reason']}"]

@@ -6,7 +6,8 @@ import numpy as np
 import pydicom
 import pytest
 
-from dicom_node.process import process, write_results
+from dicom_node.process import process
+from dicom_node.results.files import write_results
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Reference
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
 from harness.programs import missing, run

@@ -27,8 +27,9 @@ def test_the_compiled_graph_agrees_with_the_torch_definition(role, shape):
     batch = standardise(simulate_frame(3_000_000).frame[: shape[0], : shape[1]])[None, None]
     with torch.inference_mode():
         expected = networks.load(bundle, role)(torch.from_numpy(batch))
-    for ours, theirs in zip(open_network(bundle, role, "cpu", 1)(batch), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs.numpy(), atol=2e-3)
+    outputs = open_network(bundle, role, "cpu", 1)(batch)
+    for ours, theirs in zip(outputs.values(), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs[0].numpy(), atol=2e-3)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
@@ -50,6 +51,16 @@ def test_a_manifest_that_cannot_be_followed_is_refused(copy, change, named):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(BundleError, match=named):
         load_bundle(copy)
+
+
+def test_a_bundle_with_an_edited_threshold_is_cited_as_another(copy):
+    path, shipped = copy / "manifest.json", load_bundle()
+    manifest = json.loads(path.read_text())
+    path.write_text(json.dumps(manifest))
+    assert load_bundle(copy).identity == f"{manifest['name']} {manifest['version']}"
+    manifest["networks"]["survey"]["thresholds"]["score"] = 0.9
+    path.write_text(json.dumps(manifest))
+    assert load_bundle(copy).identity.startswith(f"{shipped.identity}+")
 
 
 def test_asking_for_cuda_where_there_is_none_is_an_error(monkeypatch):

@@ -6,7 +6,7 @@ import torch
 
 from engine.images import standardise
 from engine.inference.bundle import load_bundle
-from engine.inference.lumen import sigmoid
+from engine.inference.outputs import sigmoid
 from engine.inference.runtime import open_network
 from engine.options import EngineOptions
 from engine.pipeline import Engine
@@ -35,8 +35,10 @@ def test_threads_and_shapes_do_not_mix_up_a_graphs_buffers():
     gpu, cpu = (open_network(load_bundle(), "lumen", device, 1) for device in ("cuda", "cpu"))
     crops = [batch(seed, 256 + 64 * (seed % 3)) for seed in range(12)]
     with ThreadPoolExecutor(4) as pool:
-        for crop, (logits,) in zip(crops, pool.map(gpu, crops), strict=True):
-            np.testing.assert_allclose(sigmoid(logits), sigmoid(cpu(crop)[0]), atol=0.05)
+        for crop, outputs in zip(crops, pool.map(gpu, crops), strict=True):
+            np.testing.assert_allclose(
+                sigmoid(outputs["lumen"]), sigmoid(cpu(crop)["lumen"]), atol=0.05
+            )
 
 
 def test_a_full_gpu_is_survived_and_used_again(caplog):
@@ -45,10 +47,12 @@ def test_a_full_gpu_is_survived_and_used_again(caplog):
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e-6)
     try:
-        np.testing.assert_allclose(gpu(frame)[0], cpu(frame)[0], atol=1e-4)
+        np.testing.assert_allclose(gpu(frame)["masks"], cpu(frame)["masks"], atol=1e-4)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "out of memory" in caplog.text
     caplog.clear()
-    np.testing.assert_allclose(sigmoid(gpu(frame)[0]), sigmoid(cpu(frame)[0]), atol=0.05)
+    np.testing.assert_allclose(
+        sigmoid(gpu(frame)["masks"]), sigmoid(cpu(frame)["masks"]), atol=0.05
+    )
     assert not caplog.text

@@ -22,7 +22,7 @@ def failing_gpu(monkeypatch, error):
 )
 def test_a_pass_that_does_not_fit_on_the_gpu_runs_on_the_cpu(monkeypatch, error):
     expected = open_network(load_bundle(), "lumen", "cpu", 1)(CROP)
-    np.testing.assert_array_equal(failing_gpu(monkeypatch, error)(CROP), expected)
+    np.testing.assert_array_equal(failing_gpu(monkeypatch, error)(CROP)["lumen"], expected["lumen"])
 
 
 def test_other_faults_of_the_gpu_are_not_hidden(monkeypatch):

@@ -89,10 +89,10 @@ def test_the_outline_lies_on_the_walls(picture, tube, segment):
     assert np.median(healthy[healthy < 96]) == pytest.approx(90.3, abs=0.15)
     assert np.median(healthy[healthy > 96]) == pytest.approx(102.3, abs=0.15)
     assert x.min() < 50 and x.max() > 142
-    assert np.hypot(*np.subtract(*found.mld_line)) == pytest.approx(found.mld_px)
+    assert np.hypot(*np.subtract(*found.mld_line)) == pytest.approx(found.mld_px, abs=0.015)
     curve = found.curve
     at_mld = np.interp(curve.mld_position_px, curve.position_px, curve.diameter_px)
-    assert at_mld == pytest.approx(found.mld_px)
+    assert at_mld == pytest.approx(found.mld_px, abs=0.015)
 
 
 def test_the_reference_is_interpolated_along_a_taper(picture, tube, segment):

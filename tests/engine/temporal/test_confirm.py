@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from engine.findings import DiameterCurve, Lesion, Measurement
+from engine.findings import Lesion
 from engine.findings.run import Run
 from engine.measure import Unmeasurable
 from engine.simulator import simulate_frame, simulate_run
-from engine.temporal.confirm import INCONSISTENT, confirm
+from engine.temporal.confirm import confirm
 from engine.temporal.follow import follow, vessel_map
 from engine.temporal.key_frame import KeyFrame
+from harness.findings import lesion_at
 
 KEY = KeyFrame(6, (5, 7, 4, 8, 9))
 
@@ -18,15 +19,14 @@ def beating():
 
 
 def reading(ds, reference_px=10):
-    curve = DiameterCurve((), (), (), 0, (0, 0))
-    mld_px = reference_px * (1 - ds / 100)
-    return Measurement("profile", mld_px, reference_px, 20, ((0, 0), (0, 0)), (), (), curve)
+    return lesion_at(0, 0, ds, reference_px).measurement
 
 
 def confirmed(beating, in_key_frame, later, *, key=KEY, run=None):
     """Confirm the simulated lesion, where measuring it gives each of `later` in turn."""
     true, readings, boxes = beating.truth[6].lesions[0], iter(later), []
-    lesion = Lesion(true.box, 0.9, tuple(map(tuple, true.region)), in_key_frame)
+    region, reason = tuple(map(tuple, true.region)), None if in_key_frame else "gap"
+    lesion = Lesion(true.box, 0.9, region, KEY.index, in_key_frame, reason)
 
     def measure(frame, box, region):
         boxes.append(box)
@@ -40,7 +40,9 @@ def confirmed(beating, in_key_frame, later, *, key=KEY, run=None):
 
 def test_a_lasting_lesion_is_measured_where_it_has_moved_to(beating):
     (lesion,), boxes = confirmed(beating, reading(60), [reading(55), reading(63)])
-    assert dict(lesion.ds_by_frame) == pytest.approx({5: 55, 6: 60, 7: 63})
+    assert {x.frame_index: x.ds_percent for x in lesion.observations} == pytest.approx(
+        {5: 55, 6: 60, 7: 63}
+    )
     assert lesion.measurement == reading(60)
     for index, box in zip((5, 7), boxes, strict=True):
         assert box == pytest.approx(beating.truth[index].lesions[0].box, abs=3)
@@ -77,13 +79,13 @@ def test_a_number_that_other_frames_contradict_is_withheld(beating, key_ds, late
     later = [None if ds is None else reading(ds) for ds in later]
     (lesion,), _ = confirmed(beating, reading(key_ds), later)
     assert lesion.measurement == (None if withheld else reading(key_ds))
-    assert lesion.unmeasured_reason == (INCONSISTENT if withheld else None)
+    assert lesion.reason == ("inconsistent" if withheld else None)
     assert (lesion.ds_spread is None) == withheld
 
 
 def test_a_vessel_of_another_calibre_is_no_evidence(beating):
     (lesion,), _ = confirmed(beating, reading(60), [reading(5, reference_px=4)] * 4)
-    assert dict(lesion.ds_by_frame) == pytest.approx({6: 60})
+    assert {x.frame_index: x.ds_percent for x in lesion.observations} == pytest.approx({6: 60})
 
 
 def test_a_lesion_stays_when_there_is_no_other_frame_or_it_cannot_be_followed(beating):
@@ -97,7 +99,7 @@ def test_a_lesion_stays_when_there_is_no_other_frame_or_it_cannot_be_followed(be
 
 def test_a_lesion_without_a_number_is_left_alone(beating):
     (lesion,), boxes = confirmed(beating, None, [])
-    assert lesion.ds_by_frame == ()
+    assert lesion.observations == ()
     assert not boxes
 
 

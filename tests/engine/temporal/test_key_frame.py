@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from dicom_node.reading.source import LazyFrames, open_source
-from engine.findings.run import Run
+from dicom_node.reading.source import open_source
+from engine.findings.run import LazyFrames, Run
 from engine.simulator import simulate_run
 from engine.temporal.key_frame import KeyFrame, choose_key_frame
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from engine.findings import Analysis, Lesion
+from engine.findings import Analysis, Proposal
 from engine.findings.run import Run
-from engine.images import read_image
+from engine.pictures import read_image
 from engine.pipeline import Engine
 from tests.support.sets import save, square_mask, texture
 from training.cli import app
@@ -28,7 +28,7 @@ def test_a_skipped_frame_keeps_its_proposals_and_reports_nothing(tmp_path):
     save(tmp_path / "val/lesions/<b>.png", square_mask())
     box = (20, 10, 40, 30)
     engine = SimpleNamespace(
-        propose=lambda frame, min_score=None: (Lesion(box, 0.9, tuple(rectangle(*box))),),
+        propose=lambda frame, min_score=None: (Proposal(box, 0.9, tuple(rectangle(*box))),),
         analyse=lambda run: Analysis("skipped", "no contrast"),
         segment_lumen=np.zeros_like,
     )

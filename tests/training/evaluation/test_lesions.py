@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from engine.findings import Lesion
+from engine.findings import Proposal
 from training.data.raster import rasterise, rectangle
 from training.evaluation.lesions import SCORE_STEPS, Truth, f1_by_score, score_frame, summarise
 from training.evaluation.mld import TrueMld, is_candidate, true_mld
@@ -13,7 +13,7 @@ TRUE_MLDS_PX = np.linspace(2, 6, 99).tolist()
 
 
 def lesion(box, score=0.9):
-    return Lesion(box, score, tuple(map(tuple, rectangle(*box))))
+    return Proposal(box, score, tuple(map(tuple, rectangle(*box))))
 
 
 def truth(*boxes, boxes_only=False):

@@ -11,7 +11,7 @@ from tests.support.bars import bar_sample
 from training.augment.pas.schemes import HcaScheme, Pas
 from training.data import Dataset
 from training.recipe import RecipeError, Stage
-from training.tasks import Context
+from training.tasks.task import Context
 from training.tasks.yolo import YoloTask, losses
 from training.tasks.yolo.batches import Batches
 from training.tasks.yolo.scores import box_fitness, mask_f1

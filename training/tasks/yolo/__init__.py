@@ -1,14 +1,16 @@
 """YOLO11 and YOLO11-seg learn lesions, from the frames in which someone looked for them."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from engine.images import letterbox
 from engine.inference.bundle import Strict
 from engine.inference.networks.yolo import Yolo
+from engine.inference.outputs import named
 from training.augment.pas.schemes import Pas, Scheme
 from training.recipe import RecipeError
-from training.tasks import Context, Validation, as_engine_network
+from training.tasks.task import Context, Validation
 from training.tasks.yolo.batches import Batches
 from training.tasks.yolo.losses import YoloLoss
 from training.tasks.yolo.scores import Seen, box_fitness, mask_f1
@@ -36,7 +38,7 @@ class YoloTask:
             raise RecipeError(f"YOLO needs training and validation frames with {labels} lesions.")
         self._side_px, self._batch = spec.input_px, context.stage.schedule.batch
         self._device = context.device
-        self._batches = Batches(train, self._side_px, self._settings.augmentation, self._device)
+        self._batches = Batches(train, self._side_px, self._settings.augmentation, context.device)
         self._loss: YoloLoss | None = None
 
     def loss(self, network: nn.Module, progress: float) -> Tensor:
@@ -50,13 +52,12 @@ class YoloTask:
         return (mask_f1 if self._segments else box_fitness)(self._see(network))
 
     def _see(self, network: nn.Module) -> Seen:
-        run = as_engine_network(network, self._device)
         # Every pass has a training batch's shape, because cuDNN tunes itself anew for each shape.
         frames = np.zeros((self._batch, 1, self._side_px, self._side_px), np.float32)
         for start in range(0, len(self._val), self._batch):
             samples = self._val[start : start + self._batch]
             views = [letterbox(sample.read(), self._side_px) for sample in samples]
             frames[: len(views)] = [view.batch[0] for view in views]
-            outputs = run(frames)
+            outputs = [x.cpu().numpy() for x in network(torch.from_numpy(frames).to(self._device))]
             for index, (sample, view) in enumerate(zip(samples, views, strict=True)):
-                yield sample, view, [output[index : index + 1] for output in outputs]
+                yield sample, view, named("yolo", outputs, index)

@@ -6,13 +6,13 @@ import numpy as np
 
 from engine.images import Letterbox
 from engine.inference.bundle import Thresholds
+from engine.inference.outputs import Outputs
 from engine.inference.proposers import propose
-from engine.inference.runtime import Outputs
 from training.data import Sample
 from training.data.raster import rasterise
 from training.evaluation.boxes import average_precision, mask_boxes, match_boxes
 from training.evaluation.masks import pixel_f1
-from training.tasks import Validation
+from training.tasks.task import Validation
 
 Seen = Iterable[tuple[Sample, Letterbox, Outputs]]
 

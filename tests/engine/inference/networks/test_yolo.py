@@ -9,6 +9,7 @@ import torch
 from engine.inference import networks
 from engine.inference.bundle import BundleError, NetworkSpec, Thresholds
 from engine.inference.networks.yolo import Yolo
+from engine.inference.outputs import named
 from engine.inference.proposers.yolo import decode
 from engine.inference.runtime import CpuNetwork
 from training.export import write_bundle
@@ -62,7 +63,7 @@ def test_ultralytics_weights_load_unchanged_and_decode_to_its_own_boxes():
 
     torch.testing.assert_close(outputs[3], prototypes, atol=1e-3, rtol=0)
     x, y, width, height, score = found[0, :5, found[0, 4].argmax()].tolist()
-    best = decode([output.numpy() for output in outputs[:2]], Thresholds(score=0))[0]
+    best = decode(named("yolo", [x.numpy() for x in outputs[:2]]), Thresholds(score=0))[0]
     box = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, 96)
     assert best.box == pytest.approx(box, abs=0.05)
     assert best.score == pytest.approx(score, rel=0.01)
@@ -81,9 +82,9 @@ def test_the_exported_graph_agrees_with_torch(tmp_path):
     with torch.no_grad():
         expected = networks.load(bundle, "detector")(frames[:1])
     outputs = CpuNetwork(bundle, "detector", 1)(frames[:1].numpy())
-    for ours, theirs in zip(outputs, expected, strict=True):
+    for ours, theirs in zip(outputs.values(), expected, strict=True):
         assert theirs.std(-1).mean() > 0.05
-        np.testing.assert_allclose(ours, theirs, atol=5e-3)
+        np.testing.assert_allclose(ours, theirs[0], atol=5e-3)
 
 
 @pytest.mark.parametrize("channel", [False, True])

@@ -11,8 +11,10 @@ def lesions_of(*stretches, **thresholds):
     probability = np.full((64, 64), 0.01, np.float32)
     for value, start, end in stretches:
         probability[10:16, start:end] = value
-    logits = np.log(probability / (1 - probability))[None, None]
-    return sorted(decode([logits], Thresholds(**thresholds)), key=lambda lesion: lesion.box)
+    logits = np.log(probability / (1 - probability))[None]
+    return sorted(
+        decode({"masks": logits}, Thresholds(**thresholds)), key=lambda lesion: lesion.box
+    )
 
 
 def test_a_patch_becomes_a_lesion_whose_region_holds_just_its_pixels():

@@ -12,16 +12,16 @@ MIDDLE = 3 * 8 + 3  # at (28, 28), with stride 8
 def outputs(*detections):
     """Each detection is an anchor, its reach in strides left, up, right and down, and a logit."""
     distances = np.zeros((4, 16, ANCHORS), np.float32)
-    logits = np.full((1, 1, ANCHORS), -20, np.float32)
+    logits = np.full((1, ANCHORS), -20, np.float32)
     for anchor, reach, logit in detections:
         distances[range(4), reach, anchor] = 50
-        logits[0, 0, anchor] = logit
-    return [distances.reshape(1, 64, ANCHORS), logits]
+        logits[0, anchor] = logit
+    return {"distances": distances.reshape(64, ANCHORS), "scores": logits}
 
 
 def with_mask(raw, cells):
-    prototypes = np.where(cells, 5, -5).astype(np.float32)[None, None]
-    return [*raw, np.ones((1, 1, ANCHORS), np.float32), prototypes]
+    prototypes = np.where(cells, 5, -5).astype(np.float32)[None]
+    return raw | {"coefficients": np.ones((1, ANCHORS), np.float32), "prototypes": prototypes}
 
 
 def test_a_box_only_detector_gives_its_box_as_the_region():

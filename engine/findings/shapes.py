@@ -1,11 +1,38 @@
-"""Outlines as polylines and masks."""
+"""Points, boxes and outlines, and the masks that they enclose."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from engine.findings import Outline, Point
+Point = tuple[float, float]
+Outline = tuple[Point, ...]
+"""A polygon whose last point joins its first without repeating it."""
+Box = tuple[float, float, float, float]
+"""x0, y0, x1, y1."""
+
+DECIMALS = 2
+"""Of a coordinate in the record: far finer than any measurement, and short in JSON."""
+
+
+def as_outline(points: ArrayLike) -> Outline:
+    """From rows of x and y."""
+    return tuple((x, y) for x, y in np.round(np.asarray(points, float), DECIMALS).tolist())
+
+
+def as_box(corners: ArrayLike) -> Box:
+    (x0, y0), (x1, y1) = as_outline(np.reshape(corners, (2, 2)))
+    return x0, y0, x1, y1
+
+
+def box_outline(box: Box) -> Outline:
+    x0, y0, x1, y1 = box
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def middle(box: Box) -> Point:
+    x0, y0, x1, y1 = box
+    return (x0 + x1) / 2, (y0 + y1) / 2
 
 
 def closed(outline: Sequence[Point]) -> Outline:

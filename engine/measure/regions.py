@@ -5,12 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.findings import Box, Lesion, Measurement, Outline
-
-
-def box_outline(box: Box) -> Outline:
-    x0, y0, x1, y1 = box
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+from engine.findings import Lesion, Measurement, Outline
+from engine.findings.shapes import as_outline
 
 
 def diseased_stretch(measured: Measurement, size: tuple[int, int], pixel_aspect: float) -> Outline:
@@ -26,7 +22,7 @@ def diseased_stretch(measured: Measurement, size: tuple[int, int], pixel_aspect:
     radius = np.interp(places, curve.position_px, curve.reference_px) / 2
     normal *= (radius / np.maximum(np.hypot(*normal.T), 1e-9))[:, None]
     points = np.vstack([centre + normal, (centre - normal)[::-1]]) / square
-    return tuple((x, y) for x, y in np.clip(points, 0, size).tolist())
+    return as_outline(np.clip(points, 0, size))
 
 
 def distinct(lesions: Sequence[Lesion]) -> list[Lesion]:

@@ -1,0 +1,65 @@
+"""The diameters of one stretch of vessel in one frame."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from engine.findings.shapes import Outline, Point
+
+Method = Literal["profile", "skeleton"]
+"""Our fit to the grey values across the vessel, or the ODySSeI paper's rule on the mask."""
+
+
+@dataclass(frozen=True)
+class DiameterCurve:
+    """Samples along the measured centreline, healthy ends included."""
+
+    position_px: tuple[float, ...]
+    diameter_px: tuple[float, ...]
+    reference_px: tuple[float, ...]
+    mld_position_px: float
+    lesion_span_px: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.position_px) == len(self.diameter_px) == len(self.reference_px):
+            raise ValueError("A curve needs a diameter and a reference at two or more positions.")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    method: Method
+    mld_px: float
+    reference_px: float
+    length_px: float
+    mld_line: tuple[Point, Point] = field(repr=False)
+    lumen: Outline = field(repr=False)
+    """One wall at each of the curve's positions, and then the other wall backwards."""
+    curve: DiameterCurve = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.mld_px <= self.reference_px < math.inf and self.reference_px > 0):
+            raise ValueError("The MLD must lie between zero and the reference diameter.")
+        if len(self.lumen) != 2 * len(self.curve.position_px):
+            raise ValueError("The lumen needs both walls at each of the curve's positions.")
+
+    @property
+    def mld_point(self) -> Point:
+        return _between(*self.mld_line)
+
+    @property
+    def centreline(self) -> tuple[Point, ...]:
+        count = len(self.lumen) // 2
+        return tuple(map(_between, self.lumen[:count], self.lumen[::-1]))
+
+    @property
+    def ds_percent(self) -> float:
+        return round(100 * (1 - self.mld_px / self.reference_px), 2)
+
+    @property
+    def area_stenosis_percent(self) -> float:
+        """Assumes round cross-sections."""
+        return round(100 * (1 - (self.mld_px / self.reference_px) ** 2), 2)
+
+
+def _between(one: Point, other: Point) -> Point:
+    return (one[0] + other[0]) / 2, (one[1] + other[1]) / 2

@@ -1,0 +1,88 @@
+"""The fields of an analysis, and the rules that every analysis keeps."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from engine.findings.lesion import Lesion, identified, severity
+from engine.findings.measurement import Method
+from engine.findings.reasons import Cause
+from engine.findings.run import Calibration
+from engine.findings.shapes import Box
+
+Status = Literal["analysed", "skipped", "failed"]
+
+USUAL_MIN_DS_PERCENT = 30.0
+"""Below this, a narrowing is an irregular wall rather than a stenosis."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size of what was analysed."""
+
+    rows: int
+    columns: int
+    frame_count: int
+    pixel_aspect: float = 1.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides the findings, besides the pixels and the bundle's weights."""
+
+    method: Method
+    min_ds_percent: float
+    mask_threshold: float
+    score_threshold: float
+    min_area_px: float
+    frame_index: int | None = None
+    """From 0, where a person chose the frame."""
+    box: Box | None = None
+    """Where a person chose the place."""
+
+
+@dataclass(frozen=True, repr=False)
+class Record:
+    status: Status
+    reason: Cause | None = None
+    """Set exactly when the run was skipped or failed."""
+    key_index: int | None = None
+    """From 0: the frame that stands for the run, which is that of its worst lesion."""
+    lesions: tuple[Lesion, ...] = ()
+    """Always worst first: possible occlusions, stenoses by DS, and then the unmeasured."""
+    calibration: Calibration | None = None
+    model: str | None = None
+    """The bundle's name and a version that changes with its weights and thresholds."""
+    detail: str | None = None
+    """The reason in particular, such as what is wrong with a file. It names no patient."""
+    left_out: tuple[Lesion, ...] = ()
+    """Narrowings that measure under the settings' `min_ds_percent`, worst first."""
+    settings: Settings | None = None
+    extent: Extent | None = None
+
+    def __post_init__(self) -> None:
+        if (self.status == "analysed") != (self.reason is None):
+            raise ValueError("An analysis has a reason exactly when it was skipped or failed.")
+        if self.status == "analysed" and self.key_index is None:
+            raise ValueError("An analysed run has a key frame.")
+        if self.status != "analysed" and (self.lesions or self.left_out):
+            raise ValueError("Only an analysed run has lesions.")
+        for name in ("lesions", "left_out"):
+            ranked = sorted(getattr(self, name), key=severity, reverse=True)
+            named = zip(ranked, identified(ranked, f"{self.model} {name}"), strict=True)
+            object.__setattr__(self, name, tuple(replace(x, id=x.id or y.id) for x, y in named))
+        if len({lesion.id for lesion in self.lesions}) < len(self.lesions):
+            raise ValueError("Two lesions have the same id.")
+
+    @property
+    def frame_indices(self) -> tuple[int, ...]:
+        """The frames that the lesions are shown on, the worst lesion's first."""
+        return tuple(dict.fromkeys(lesion.frame_index for lesion in self.lesions))
+
+    @property
+    def hidden_stenoses(self) -> tuple[Lesion, ...]:
+        """What a raised `min_ds_percent` left out, and the usual one would have reported."""
+        return tuple(x for x in self.left_out if severity(x) >= USUAL_MIN_DS_PERCENT)
+
+    def to_mm(self, length_px: float) -> float | None:
+        """None where the run is not calibrated."""
+        return round(length_px * self.calibration.column_mm, 4) if self.calibration else None
