@@ -44,7 +44,8 @@ def wait_until(condition, timeout_s=60):
 class Pacs:
     """`answer(dataset)` gives the status of each C-STORE, or None to break off."""
 
-    def __init__(self, port=0, refuses=(), ae_title="PACS", keeps_pixels=True):
+    def __init__(self, port=0, refuses=(), ae_title="PACS", keeps_pixels=True, syntaxes=None):
+        self._syntaxes = syntaxes
         self._keeps_pixels = keeps_pixels
         self.port, self.ae_title = port, ae_title
         self.answer = lambda dataset: 0
@@ -52,6 +53,8 @@ class Pacs:
         self.stored = {}
         self.offers = defaultdict(list)
         """A hash of every transfer's bytes by SOP Instance UID, whatever the answer."""
+        self.bodies = {}
+        """The last data set under each SOP Instance UID, as it was encoded."""
         self.proposed = []
         self._refuses = refuses
         self._ae = None
@@ -60,7 +63,7 @@ class Pacs:
         self._ae = AE(self.ae_title)
         self._ae.maximum_associations = 100
         self._ae.supported_contexts = [
-            context
+            build_context(context.abstract_syntax, self._syntaxes)
             for context in AllStoragePresentationContexts
             if context.abstract_syntax.startswith(_RESULT_CLASSES)
             and context.abstract_syntax not in self._refuses
@@ -102,6 +105,8 @@ class Pacs:
         encoded = event.encoded_dataset()
         dataset = dcmread(BytesIO(encoded), stop_before_pixels=not self._keeps_pixels)
         self.offers[dataset.SOPInstanceUID].append(hash(encoded))
+        if self._keeps_pixels:
+            self.bodies[dataset.SOPInstanceUID] = event.encoded_dataset(include_meta=False)
         status = self.answer(dataset)
         if status is None:
             event.assoc.abort()
