@@ -17,6 +17,7 @@ from dicom_node.results.xa import write_xa
 from dicom_node.service.node import Node
 from engine.simulator import simulate_run
 from engine.simulator.arteries import TrueLesion
+from storage.queue.states import BUSY_JOBS
 from storage.records import history
 from storage.schema import Row
 
@@ -88,9 +89,7 @@ def round_trip(node: Node, pacs: stand_in.StandInPacs, path: Path) -> Trip | str
     if problem := pacs.send(path, node.config.listen.ae_title, node.receiver.port):
         return problem
     job_id = history.search_audit(node.store, "received").rows[0].job_id
-    while (job := history.get_job(node.store, job_id)).state in ("queued", "running") or (
-        job.delivery_waiting
-    ):
+    while (job := history.get_job(node.store, job_id)).state in BUSY_JOBS or job.delivery_waiting:
         if time.monotonic() > started + TIMEOUT_S:
             return f"no result within {TIMEOUT_S} s"
         time.sleep(0.02)

@@ -7,10 +7,6 @@ import sqlalchemy as sa
 
 REVISION = "0002"
 
-OPEN_JOBS = ("queued", "running", "held")
-FINISHED_JOBS = ("analysed", "skipped", "failed")
-OPEN_DELIVERIES = ("pending", "uncommitted", "failed")
-
 Row = sa.Row[*tuple[Any, ...]]
 
 

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from storage import schema
 from storage.queue import nodes
-from storage.schema import OPEN_DELIVERIES, OPEN_JOBS, Row, deliveries, jobs
+from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
+from storage.schema import Row, deliveries, jobs
 from storage.store import Store
 
 

@@ -1,6 +1,5 @@
 """Commands that only look: status, jobs, show and audit."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,22 +13,13 @@ from dicom_node.cli.common import (
     print_table,
     printable,
 )
+from storage.queue.states import JobFilter
 
 if TYPE_CHECKING:
     from storage.records.history import Page
     from storage.schema import Row
 
 PageOption = Annotated[int, typer.Option(min=1, help="Page 1 holds the newest.")]
-
-
-class State(StrEnum):
-    queued = "queued"
-    running = "running"
-    held = "held"
-    analysed = "analysed"
-    skipped = "skipped"
-    failed = "failed"
-    undelivered = "undelivered"
 
 
 def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
@@ -68,7 +58,7 @@ def jobs(
     search: Annotated[
         str, typer.Argument(help="A patient's name or ID, an accession number, a UID or a sender.")
     ] = "",
-    state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
+    state: Annotated[JobFilter | None, typer.Option(help="Only jobs in this state.")] = None,
     page: PageOption = 1,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -77,7 +67,7 @@ def jobs(
     from storage.records import history
 
     with administration(config) as operations:
-        found = history.search_jobs(operations.store, search, state and state.value, page)
+        found = history.search_jobs(operations.store, search, state, page)
     if as_json:
         print_json(found)
         return

@@ -9,7 +9,8 @@ import structlog
 from dicom_node.service.node import Node
 from dicom_node.supervised import Child, ChildError, command_for
 from storage.errors import StorageError
-from storage.schema import FINISHED_JOBS, Row
+from storage.queue.states import FINISHED_JOBS
+from storage.schema import Row
 
 COMMAND = command_for("dicom_node.console.decoder")
 

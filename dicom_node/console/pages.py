@@ -9,13 +9,13 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node.console import display
-from dicom_node.console.api.shapes import StateFilter
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results.kinds import DEFAULT_KINDS
 from engine.findings import wording
 from storage.errors import StorageError
+from storage.queue import states
 from storage.records import history
 from storage.schema import now
 
@@ -31,7 +31,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals.update(wording=wording, display=display)
+templates.globals.update(wording=wording, display=display, states=states)
 templates.filters.update(
     sentence=wording.sentence,
     **{
@@ -101,7 +101,7 @@ def jobs(
     request: Request,
     visit: Visit,
     q: str = "",
-    state: StateFilter | Literal[""] = "",
+    state: states.JobFilter | Literal[""] = "",
     page: int = 1,
 ) -> Response:
     found = history.search_jobs(visit.store, q.strip(), state, page)

@@ -18,6 +18,18 @@ class Study:
     lesions: list[Row]
     """Those of `runs`, worst first. One lesion seen in two runs is listed twice."""
 
+    def jobs_of_run(self, job: Row) -> list[Row]:
+        uid = job.sop_instance_uid
+        return [
+            other
+            for other in self.jobs
+            if other.instance_id == job.instance_id or (uid and other.sop_instance_uid == uid)
+        ]
+
+    def current_of(self, job: Row) -> Row | None:
+        """None once the run has moved to another patient."""
+        return next((other for other in self.jobs_of_run(job) if other.is_current), None)
+
 
 def read_study(store: Store, job_id: int) -> Study:
     jobs = history.study_of(store, job_id)

@@ -1,10 +1,4 @@
-"""The queue. A job's states, and every move between them:
-
-    queued  -> running                      claim
-    running -> analysed | skipped | failed  finish
-    running -> queued | held                give_up; recover
-    held    -> skipped                      dismiss
-    held, failed -> queued                  retry
+"""The queue of jobs.
 
 A claim is a lease that its node renews. Only the holder of the latest claim can finish a job,
 so a job that was taken from a stalled node still gets one set of results.
@@ -22,7 +16,9 @@ import sqlalchemy as sa
 from storage import schema
 from storage.errors import StorageError
 from storage.queue import outbox
+from storage.queue.moves import move_job
 from storage.queue.nodes import LEASE
+from storage.queue.states import FINISHED_JOBS, JobState
 from storage.records import audit
 from storage.schema import Row, instances, jobs, now
 from storage.spool import remove
@@ -66,7 +62,7 @@ def insert(
     db: sa.Connection,
     instance_id: int,
     order: Order,
-    state: str = "queued",
+    state: JobState = "queued",
     reason: str | None = None,
 ) -> int:
     at = now()
@@ -90,9 +86,7 @@ def claim(store: Store, owner: str) -> Row | None:
         if job_id is None:
             return None
         lease = {"owner": owner, "claim": uuid.uuid4().hex, "due_at": now() + LEASE}
-        db.execute(
-            jobs.update().filter_by(id=job_id), lease | {"state": "running", "started_at": now()}
-        )
+        db.execute(move_job("claim", "running").filter_by(id=job_id), lease | {"started_at": now()})
         return db.execute(_with_file(job_id)).one()
 
 
@@ -101,7 +95,6 @@ def finish(store: Store, job: Row, completion: Completion, partial: Path) -> boo
     folder = store.spool.keep(partial)
     stenoses = [row["ds_percent"] for row in completion.lesions if row["ds_percent"] is not None]
     summary = {
-        "state": completion.state,
         "reason": completion.reason,
         "key_frame": completion.key_frame,
         "model": completion.model,
@@ -112,7 +105,7 @@ def finish(store: Store, job: Row, completion: Completion, partial: Path) -> boo
     }
     with store.transaction() as db:
         done = db.execute(
-            _while_claimed(job)
+            _while_claimed(job, "finish", completion.state)
             .values(summary | _UNCLAIMED)
             .returning(jobs.c.destinations, jobs.c.priority)
         ).first()
@@ -133,19 +126,19 @@ def finish(store: Store, job: Row, completion: Completion, partial: Path) -> boo
 def give_up(store: Store, job: Row, reason: str, max_attempts: int) -> str:
     """Ends a try that crashed or hung, and returns the job's new state."""
     attempts = job.attempts + 1
-    state = "held" if attempts >= max_attempts else "queued"
-    change = {"state": state, "reason": reason, "attempts": attempts}
+    state: JobState = "held" if attempts >= max_attempts else "queued"
+    due_at = now() + timedelta(seconds=attempts**2)
+    change = {"reason": reason, "attempts": attempts, "due_at": due_at}
     with store.transaction() as db:
-        due_at = now() + timedelta(seconds=attempts**2)
-        db.execute(_while_claimed(job).values(change | _UNCLAIMED | {"due_at": due_at}))
+        db.execute(_while_claimed(job, "interrupt", state), change | _UNCLAIMED)
     return state
 
 
 def put_back(store: Store, job: Row, reason: str | None = None, wait_s: float = 0) -> None:
     """Ends a try that stopped through no fault of the run's."""
-    change = {"state": "queued", "reason": reason, "due_at": now() + timedelta(seconds=wait_s)}
+    change = {"reason": reason, "due_at": now() + timedelta(seconds=wait_s)}
     with store.transaction() as db:
-        db.execute(_while_claimed(job).values(change | _UNCLAIMED))
+        db.execute(_while_claimed(job, "interrupt", "queued"), change | _UNCLAIMED)
 
 
 def recover(store: Store, owner: str | None = None) -> None:
@@ -156,19 +149,19 @@ def recover(store: Store, owner: str | None = None) -> None:
     free = _UNCLAIMED | {"due_at": now(), "interruptions": jobs.c.interruptions + 1}
     reason = f"The node stopped during {MAX_INTERRUPTIONS} analyses of this run."
     with store.transaction() as db:
-        hopeless = jobs.update().where(lost, jobs.c.interruptions + 1 >= MAX_INTERRUPTIONS)
-        db.execute(hopeless.values(free | {"state": "held", "reason": reason}))
-        db.execute(jobs.update().where(lost).values(free | {"state": "queued"}))
+        is_hopeless = jobs.c.interruptions + 1 >= MAX_INTERRUPTIONS
+        hold = move_job("interrupt", "held").where(lost, is_hopeless)
+        db.execute(hold.values(free | {"reason": reason}))
+        db.execute(move_job("interrupt", "queued").where(lost).values(free))
     store.job_bell.ring()
 
 
 def retry(store: Store, job_id: int, actor: str) -> None:
     with store.transaction() as db:
         job = _lock_with_pixels(db, job_id)
-        if job.state not in ("held", "failed"):
+        change = {"reason": None, "due_at": now(), "finished_at": None} | _NEW_COUNTS
+        if not db.execute(move_job("retry", "queued").filter_by(id=job_id), change).rowcount:
             raise StorageError(f"Job {job_id} is {job.state}; only held and failed jobs retry.")
-        change = {"state": "queued", "reason": None, "due_at": now(), "finished_at": None}
-        db.execute(jobs.update().filter_by(id=job_id), change | _NEW_COUNTS)
         audit.record(db, actor, "retry", job_id)
     store.job_bell.ring()
 
@@ -176,8 +169,8 @@ def retry(store: Store, job_id: int, actor: str) -> None:
 def dismiss(store: Store, job_id: int, actor: str) -> None:
     """Gives up a held job, or a job's open deliveries, so that retention may remove its files."""
     with store.transaction() as db:
-        change = {"state": "skipped", "reason": f"Dismissed by {actor}.", "finished_at": now()}
-        held = db.execute(jobs.update().filter_by(id=job_id, state="held"), change).rowcount
+        change = {"reason": f"Dismissed by {actor}.", "finished_at": now()}
+        held = db.execute(move_job("dismiss", "skipped").filter_by(id=job_id), change).rowcount
         if not held and not outbox.cancel(db, job_id):
             raise StorageError(f"Job {job_id} is not held and has no open deliveries.")
         audit.record(db, actor, "dismiss", job_id)
@@ -187,7 +180,7 @@ def reanalyse(store: Store, job_id: int, order: Order, actor: str) -> int:
     """Queues a new job for the same run, and returns its number."""
     with store.transaction() as db:
         job = _lock_with_pixels(db, job_id)
-        if job.state not in schema.FINISHED_JOBS:
+        if job.state not in FINISHED_JOBS:
             raise StorageError(f"Job {job_id} is still {job.state}.")
         new_id = insert(db, job.instance_id, order)
         audit.record(db, actor, order.origin, new_id, f"of job {job_id}")
@@ -214,8 +207,8 @@ def _with_file(job_id: int) -> sa.Select[Any]:
     return sa.select(jobs, instances.c.file).join(instances).where(jobs.c.id == job_id)
 
 
-def _while_claimed(job: Row) -> sa.Update:
-    return jobs.update().filter_by(id=job.id, claim=job.claim)
+def _while_claimed(job: Row, move: str, target: JobState) -> sa.Update:
+    return move_job(move, target).filter_by(id=job.id, claim=job.claim)
 
 
 def _lock_with_pixels(db: sa.Connection, job_id: int) -> Row:

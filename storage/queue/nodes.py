@@ -5,7 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage.schema import OPEN_DELIVERIES, Row, deliveries, jobs, nodes, now
+from storage.queue.states import OPEN_DELIVERIES
+from storage.schema import Row, deliveries, jobs, nodes, now
 from storage.store import Store
 
 LEASE = timedelta(seconds=30)

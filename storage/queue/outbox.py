@@ -1,12 +1,4 @@
-"""Deliveries: one for each result object and peer. Their states:
-
-    pending     -> delivered | uncommitted | failed   settle
-    uncommitted -> delivered | pending | failed       commit; settle
-    any open    -> cancelled                          cancel
-    any         -> pending                            resend
-
-`uncommitted` is stored by the peer, which has yet to report storage commitment.
-"""
+"""Deliveries: one for each result object and peer."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
@@ -15,9 +7,11 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from storage.errors import StorageError
+from storage.queue.moves import move_delivery
 from storage.queue.nodes import LEASE
+from storage.queue.states import OPEN_DELIVERIES, DeliveryState
 from storage.records import audit
-from storage.schema import OPEN_DELIVERIES, Row, deliveries, instances, jobs, now, peers, results
+from storage.schema import Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
 BATCH = 20
@@ -33,7 +27,7 @@ def enqueue(
 ) -> int:
     """Makes the job's objects due at these peers, whether or not they went there before."""
     made = db.execute(sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)).all()
-    due = {"state": "pending", "reason": None, "attempts": 0, "owner": None, "due_at": now()}
+    due = {"reason": None, "attempts": 0, "owner": None, "due_at": now()}
     keys = [
         {"result_id": result.id, "peer": peer}
         for peer, kinds in destinations.items()
@@ -41,8 +35,9 @@ def enqueue(
         if result.kind in kinds
     ]
     for key in keys:
-        if not db.execute(deliveries.update().filter_by(**key), due).rowcount:
-            db.execute(deliveries.insert(), key | due | {"priority": priority, "created_at": now()})
+        if not db.execute(move_delivery("resend", "pending").filter_by(**key), due).rowcount:
+            first = {"state": "pending", "priority": priority, "created_at": now()}
+            db.execute(deliveries.insert(), key | due | first)
     return len(keys)
 
 
@@ -69,7 +64,6 @@ def settle(
 ) -> None:
     """Records the peer's answer to one object."""
     change = {
-        "state": verdict,
         "reason": reason,
         "attempts": delivery.attempts + 1,
         "owner": None,
@@ -78,7 +72,7 @@ def settle(
     stored = verdict in ("delivered", "uncommitted")
     with store.transaction(durable=False) as db:
         db.execute(
-            deliveries.update().filter_by(id=delivery.id, state=delivery.state),
+            move_delivery("settle", verdict).filter_by(id=delivery.id, state=delivery.state),
             change | ({"sent_at": now(), "transaction_uid": None} if stored else {}),
         )
         if verdict != "pending":
@@ -127,17 +121,19 @@ def commit(
         for delivery in db.execute(asked).all():
             # A late report may be about the time before the object was sent again.
             is_current = delivery.transaction_uid == transaction_uid
+            state: DeliveryState
             change: dict[str, Any]
             if delivery.sop_instance_uid in committed:
-                change = {"state": "delivered", "reason": None, "committed_at": now()}
+                state, change = "delivered", {"reason": None, "committed_at": now()}
                 audit.record(db, delivery.peer, "committed", delivery.job_id, delivery.kind)
             elif delivery.sop_instance_uid in missing and is_current:
                 state = "failed" if delivery.attempts >= MAX_UNCOMMITTED_SENDS else "pending"
                 reason = "The peer took the object, but would not commit to keeping it."
-                change = {"state": state, "reason": reason, "due_at": now()}
+                change = {"reason": reason, "due_at": now()}
             else:
                 continue
-            db.execute(deliveries.update().filter_by(id=delivery.id), change | {"owner": None})
+            answered = move_delivery("commit", state).filter_by(id=delivery.id)
+            db.execute(answered, change | {"owner": None})
     store.delivery_bell.ring()
 
 
@@ -161,12 +157,11 @@ def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]],
 
 def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
     """Makes one job's, or every job's, failed and waiting deliveries due now."""
-    stuck = deliveries.c.state.in_(("failed", "pending")) & deliveries.c.owner.is_(None)
+    stuck = move_delivery("retry", "pending").where(deliveries.c.owner.is_(None))
     if job_id is not None:
-        stuck &= _of_job(job_id)
+        stuck = stuck.where(_of_job(job_id))
     with store.transaction() as db:
-        change = {"state": "pending", "attempts": 0, "due_at": now()}
-        retried = db.execute(deliveries.update().where(stuck), change).rowcount
+        retried = db.execute(stuck, {"attempts": 0, "due_at": now()}).rowcount
         if retried:
             db.execute(peers.update(), {"retry_at": None})
             audit.record(db, actor, "retry", job_id, f"{retried} deliveries")
@@ -175,8 +170,8 @@ def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
 
 
 def cancel(db: sa.Connection, job_id: int) -> int:
-    still_open = deliveries.update().where(_of_job(job_id), deliveries.c.state.in_(OPEN_DELIVERIES))
-    return db.execute(still_open, {"state": "cancelled", "owner": None}).rowcount
+    still_open = move_delivery("cancel", "cancelled").where(_of_job(job_id))
+    return db.execute(still_open, {"owner": None}).rowcount
 
 
 def detailed() -> sa.Select[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from storage.records.current import is_current
 from storage.schema import LESION_FIGURES, Row, instances, jobs, lesions
 from storage.store import Store
 
@@ -20,7 +21,7 @@ class Cohort:
     """Study dates, both included. With either, studies that have no date are left out."""
     patient_ids: Collection[str] | None = None
     job_ids: Collection[int] | None = None
-    """Exactly these analyses, instead of each run's latest."""
+    """Exactly these analyses, instead of each run's current one."""
     min_ds_percent: float | None = None
     with_clear_runs: bool = False
     """Adds a row without a lesion for each run that has none to show."""
@@ -44,32 +45,13 @@ def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
     # As an expression the state cannot tempt the planner away from the order by job.
     is_analysed = (jobs.c.state + "") == "analysed"
     query = sa.select(jobs.c.id, instances.c.patient_id).join(instances).where(is_analysed)
-    query = query.where(_is_latest() if cohort.job_ids is None else jobs.c.id.in_(cohort.job_ids))
+    query = query.where(is_current() if cohort.job_ids is None else jobs.c.id.in_(cohort.job_ids))
     if cohort.since or cohort.until:
         days = (cohort.since or date.min, cohort.until or date.max)
         first, last = (day.isoformat().replace("-", "") for day in days)
         # Old equipment writes 1999.12.31.
         query = query.where(sa.func.replace(instances.c.study_date, ".", "").between(first, last))
     return query
-
-
-def _is_latest() -> sa.ColumnElement[bool]:
-    """A run counts once, though it be analysed again, sent again corrected, or also uploaded."""
-    newer, twin = jobs.alias(), instances.alias()
-    supersedes = (
-        newer.c.id > jobs.c.id,
-        newer.c.origin != "measure",
-        (newer.c.state + "").in_(("analysed", "skipped")),
-        newer.c.model.is_not(None),
-    )
-    again = sa.exists().where(newer.c.instance_id == jobs.c.instance_id, *supersedes)
-    as_twin = sa.exists().where(
-        twin.c.sop_instance_uid == sa.func.nullif(instances.c.sop_instance_uid, ""),
-        twin.c.study_uid + "" == instances.c.study_uid,
-        newer.c.instance_id == twin.c.id,
-        *supersedes,
-    )
-    return (jobs.c.origin != "measure") & ~again & ~as_twin
 
 
 def _lesions(cohort: Cohort) -> sa.Select[Any]:

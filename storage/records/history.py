@@ -7,7 +7,9 @@ import sqlalchemy as sa
 
 from storage.errors import StorageError
 from storage.queue import outbox
-from storage.schema import OPEN_JOBS, Row, audit, deliveries, instances, jobs, lesions, results
+from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS, WAITING_DELIVERIES
+from storage.records.current import is_current
+from storage.schema import Row, audit, deliveries, instances, jobs, lesions, results
 from storage.store import Store
 
 PAGE_SIZE = 50
@@ -37,7 +39,7 @@ def job_rows() -> sa.Select[Any]:
     return sa.select(
         jobs,
         *about,
-        outbox.exists_for_job("pending", "uncommitted").label("delivery_waiting"),
+        outbox.exists_for_job(*WAITING_DELIVERIES).label("delivery_waiting"),
         outbox.exists_for_job("failed").label("delivery_failed"),
     ).join(instances)
 
@@ -50,7 +52,7 @@ def search_jobs(
     if text:
         query = query.where(_matches(text) | (jobs.c.id == _as_id(text)))
     if state == "undelivered":
-        still_open = deliveries.c.state.in_(outbox.OPEN_DELIVERIES)
+        still_open = deliveries.c.state.in_(OPEN_DELIVERIES)
         query = query.where(
             jobs.c.id.in_(sa.select(results.c.job_id).join(deliveries).where(still_open))
         )
@@ -60,7 +62,7 @@ def search_jobs(
 
 
 def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:
-    """One row for each study and patient, with figures from each run's latest whole analysis."""
+    """One row for each study and patient, with figures from each run's current job."""
     later = instances.alias()
     is_latest = ~sa.exists().where(
         later.c.study_uid == instances.c.study_uid,
@@ -70,26 +72,33 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     latest = sa.select(instances.c.id).where(is_latest).order_by(instances.c.id.desc())
     found = _page(store, latest.where(_matches(text)) if text else latest, page, size)
 
-    member = instances.alias()
+    # `is_current` speaks of the table itself, so the study's newest object takes the alias.
+    newest = instances.alias()
+    members = (
+        sa.select(newest.c.id.label("newest_id"), jobs, is_current().label("is_current"))
+        .select_from(newest)
+        .join(
+            instances,
+            (instances.c.study_uid == newest.c.study_uid)
+            & (instances.c.patient_id == newest.c.patient_id),
+        )
+        .join(jobs, jobs.c.instance_id == instances.c.id)
+        .where(newest.c.id.in_([row.id for row in found.rows]), jobs.c.origin != "measure")
+        .subquery()
+    )
+    job, counts = members.c, members.c.is_current
     about = ("study_uid", *_SEARCHED, "received_at")
     summary = (
         sa.select(
             *(instances.c[name] for name in about),
-            sa.func.count().label("objects"),
-            sa.func.count().filter(jobs.c.state == "analysed").label("analysed"),
-            sa.func.count().filter(jobs.c.state.in_(OPEN_JOBS)).label("unfinished"),
-            sa.func.coalesce(sa.func.sum(jobs.c.lesion_count), 0).label("lesion_count"),
-            sa.func.max(jobs.c.worst_ds_percent).label("worst_ds_percent"),
-            sa.func.max(jobs.c.id).label("job_id"),
+            sa.func.count().filter(counts).label("objects"),
+            sa.func.count().filter(counts, job.state == "analysed").label("analysed"),
+            sa.func.count().filter(job.state.in_(OPEN_JOBS)).label("unfinished"),
+            sa.func.coalesce(sa.func.sum(job.lesion_count).filter(counts), 0).label("lesion_count"),
+            sa.func.max(job.worst_ds_percent).filter(counts).label("worst_ds_percent"),
+            sa.func.max(job.id).label("job_id"),
         )
-        .select_from(instances)
-        .join(
-            member,
-            (member.c.study_uid == instances.c.study_uid)
-            & (member.c.patient_id == instances.c.patient_id),
-        )
-        .join(jobs, jobs.c.instance_id == member.c.id)
-        .where(instances.c.id.in_([row.id for row in found.rows]), _is_current())
+        .join_from(instances, members, job.newest_id == instances.c.id)
         .group_by(instances.c.id)
         .order_by(instances.c.id.desc())
     )
@@ -99,12 +108,12 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
 def study_of(store: Store, job_id: int) -> list[Row]:
     """Every job of the study and patient that this job belongs to, oldest first.
 
-    One job of each run `is_current`.
+    At most one job of each run `is_current`.
     """
     job = get_job(store, job_id)
     return store.rows(
         job_rows()
-        .add_columns(_is_current().label("is_current"))
+        .add_columns(is_current().label("is_current"))
         .where(instances.c.study_uid == job.study_uid, instances.c.patient_id == job.patient_id)
         .order_by(jobs.c.id)
     )
@@ -133,21 +142,6 @@ def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_S
     elif text:
         query = query.where(_contains(text, audit.c.actor, audit.c.action, audit.c.detail))
     return _page(store, query, page, size)
-
-
-def _is_current() -> sa.ColumnElement[bool]:
-    """A run's latest whole analysis. One that waits, is held or failed hides no earlier finding."""
-
-    def rank(table: sa.FromClause) -> sa.Tuple:
-        has_ended = table.c.model.is_not(None) & (table.c.state + "").in_(("analysed", "skipped"))
-        return sa.tuple_(has_ended, table.c.id)
-
-    other = jobs.alias()
-    return (jobs.c.origin != "measure") & ~sa.exists().where(
-        other.c.instance_id == jobs.c.instance_id,
-        other.c.origin != "measure",
-        rank(other) > rank(jobs),
-    )
 
 
 def _page(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:

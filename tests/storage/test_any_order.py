@@ -9,15 +9,29 @@ from hypothesis import strategies as st
 from harness.queue import arrive, complete, deliver, let_time_pass
 from storage import retention
 from storage.queue import jobs, outbox
+from storage.queue.states import DELIVERY_MOVES, JOB_MOVES
 from storage.store import Store
 
 MOVES = ["arrive", "claim", "finish", "crash", "expire", "send", "busy", "tidy"]
+
+
+def forbid_other_moves(store):
+    """Has the database itself refuse a change of state that the tables do not list."""
+    with store.transaction() as db:
+        for table, moves in (("jobs", JOB_MOVES), ("deliveries", DELIVERY_MOVES)):
+            listed = {f"'{a} {b}'" for m in moves.values() for a in m.sources for b in m.targets}
+            db.exec_driver_sql(
+                f"CREATE TRIGGER only_{table} BEFORE UPDATE OF state ON {table} "
+                f"WHEN old.state || ' ' || new.state NOT IN ({', '.join(listed)}) "
+                "BEGIN SELECT raise(ABORT, 'no such move'); END"
+            )
 
 
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 2)), min_size=15, max_size=40))
 def test_in_any_order_of_events_each_run_delivers_one_set(events):
     with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+        forbid_other_moves(store)
         admitted, claims, sent = set(), [], set()
 
         def send(verdict):

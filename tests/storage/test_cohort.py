@@ -26,7 +26,7 @@ def test_a_run_counts_once_by_its_latest_whole_analysis(store):
     arrive(store, "1.1", content=b"corrected", patient_id="P2")
     corrected = analyse(store)
     assert jobs_in(store) == [corrected]
-    arrive(store, "1.1", Order("upload"))
+    arrive(store, "1.1", Order("upload"), patient_id="P2")
     assert [analyse(store)] == jobs_in(store)
 
 

@@ -6,6 +6,7 @@ from harness.queue import TO_PACS, analyse, arrive, complete, deliver, let_time_
 from storage.errors import StorageError
 from storage.queue import jobs, nodes
 from storage.queue.jobs import Order
+from storage.queue.moves import move_job
 from storage.records import history
 
 
@@ -68,6 +69,15 @@ def test_a_job_that_keeps_taking_the_node_down_is_held(store):
         assert jobs.claim(store, "a")
         jobs.recover(store, "a")
     assert history.get_job(store, job_id).state == "held"
+
+
+def test_a_move_starts_and_ends_only_where_its_table_says(store):
+    job_id = arrive(store).job_id
+    with store.transaction() as db:
+        assert db.execute(move_job("finish", "analysed")).rowcount == 0
+    assert history.get_job(store, job_id).state == "queued"
+    with pytest.raises(ValueError, match="not analysed"):
+        move_job("claim", "analysed")
 
 
 def test_a_retry_never_doubles_results(store):

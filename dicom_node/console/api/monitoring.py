@@ -13,7 +13,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from dicom_node.console.throughput import throughput
 from dicom_node.console.visit import Visit, Visitor
 from storage.queue import nodes
-from storage.schema import OPEN_DELIVERIES, now
+from storage.queue.states import OPEN_DELIVERIES
+from storage.schema import now
 
 router = APIRouter(tags=["Monitoring"], default_response_class=PlainTextResponse)
 

@@ -9,6 +9,7 @@ from dicom_node.console import studies
 from dicom_node.console.api import shapes
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
+from storage.queue.states import JobFilter
 from storage.records import history
 from storage.records.cohort import Cohort
 
@@ -44,9 +45,7 @@ def study_csv(visit: Visit, job: NamedJob) -> Response:
 
 
 @router.get("/jobs", response_model=shapes.Page[shapes.Job])
-def list_jobs(
-    visit: Visit, q: str = "", state: shapes.StateFilter | None = None, page: int = 1
-) -> Any:
+def list_jobs(visit: Visit, q: str = "", state: JobFilter | None = None, page: int = 1) -> Any:
     """Newest first. `q` is as for studies, or a job's number."""
     return history.search_jobs(visit.store, q.strip(), state, page)
 

@@ -1,15 +1,14 @@
 """What the API answers. These name the fields that leave the node; no stored path is among them."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from storage.queue.states import DeliveryState, JobState
 from storage.status import PeerStatus
 
 Item = TypeVar("Item")
-State = Literal["queued", "running", "held", "analysed", "skipped", "failed"]
-StateFilter = Literal[State, "undelivered"]
 
 
 class Body(BaseModel):
@@ -44,7 +43,7 @@ class Job(Identified):
     sop_instance_uid: str
     label: str
     frames: int
-    state: State
+    state: JobState
     reason: str | None
     origin: str
     key_frame: int | None = Field(description="Counts from 1.")
@@ -60,7 +59,7 @@ class Job(Identified):
 class Delivery(Shape):
     peer: str
     kind: str
-    state: str
+    state: DeliveryState
     reason: str | None
     attempts: int
     sop_instance_uid: str

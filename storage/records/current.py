@@ -1,0 +1,36 @@
+"""Which job stands for a run. Every list, study and export asks here."""
+
+import sqlalchemy as sa
+
+from storage.schema import instances, jobs
+
+
+def is_current() -> sa.ColumnElement[bool]:
+    """Whether the enclosing query's job, joined to its instance, is the one that its run counts by.
+
+    A run is the objects with one SOP Instance UID in one study of one patient, whether received
+    or uploaded. It counts by its latest whole analysis, or else by its latest job: one that waits,
+    is held or failed hides no earlier finding. A hand measurement never counts.
+
+    A run that the PACS sends again under another patient ID leaves the first patient once it has
+    been analysed. An upload cannot do that, as anyone may have edited its header.
+    """
+    other, twin = jobs.alias(), instances.alias()
+    is_whole = other.c.origin != "measure"
+    outranks = sa.tuple_(_has_ended(other), other.c.id) > sa.tuple_(_has_ended(jobs), jobs.c.id)
+    again = sa.exists().where(other.c.instance_id == jobs.c.instance_id, is_whole, outranks)
+    is_corrected = (twin.c.version > instances.c.version) & _has_ended(other)
+    as_twin = sa.exists().where(
+        twin.c.sop_instance_uid == sa.func.nullif(instances.c.sop_instance_uid, ""),
+        # As expressions these cannot tempt the planner away from the index by UID.
+        twin.c.study_uid + "" == instances.c.study_uid,
+        other.c.instance_id == twin.c.id,
+        is_whole,
+        sa.case((twin.c.patient_id == instances.c.patient_id, outranks), else_=is_corrected),
+    )
+    return (jobs.c.origin != "measure") & ~again & ~as_twin
+
+
+def _has_ended(job: sa.FromClause) -> sa.ColumnElement[bool]:
+    """The engine saw the run, unlike one that a rule skipped or an administrator dismissed."""
+    return job.c.model.is_not(None) & (job.c.state + "").in_(("analysed", "skipped"))
