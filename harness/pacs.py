@@ -18,7 +18,7 @@ from pynetdicom.dsutils import encode, split_dataset
 from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 
-from dicom_node.network.transport import Caller, Socket
+from dicom_node.network.adapter import Caller, adopt
 from dicom_node.reading.support import XA
 from dicom_node.results.xa import write_xa
 from harness.programs import free_port, program, run
@@ -70,7 +70,7 @@ class Pacs:
         ]
         self._ae.add_supported_context(Verification)
         handlers = [
-            (evt.EVT_CONN_OPEN, lambda event: Socket.adopt(event.assoc, 60)),
+            (evt.EVT_CONN_OPEN, lambda event: adopt(event.assoc, 60)),
             (
                 evt.EVT_REQUESTED,
                 lambda e: self.proposed.append(e.assoc.requestor.requested_contexts),

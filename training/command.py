@@ -9,6 +9,8 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from training.data.command import refusing
+
 if TYPE_CHECKING:
     from training.checkpoint import Record
     from training.trainer import Report
@@ -41,7 +43,7 @@ def train(
     from training.stages import Training
 
     console = Console(markup=False, highlight=False, soft_wrap=True)
-    try:
+    with refusing(BundleError, DataError, RecipeError):
         plan = load_recipe(recipe, override or [])
         if unknown := set(stage or []) - set(plan.stages):
             raise RecipeError(f"{recipe} has no stage {unknown.pop()!r}, only {list(plan.stages)}.")
@@ -57,9 +59,6 @@ def train(
                 training.train(name, dataset, on, _reporter(name, bar))
         if all(training.finished(name) for name, x in plan.stages.items() if x.role):
             console.print(f"The bundle is in {training.bundle(dataset).folder}")
-    except (BundleError, DataError, RecipeError) as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from error
 
 
 def _reporter(name: str, bar: Progress) -> "Report":

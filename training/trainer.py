@@ -4,15 +4,14 @@ import copy
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from training import checkpoint
 from training.checkpoint import KEPT, STATE, Record
 from training.optimise import make_optimiser, set_rates
+from training.precision import MixedPrecision
 from training.recipe import RecipeError, Schedule
 from training.tasks.task import Task
 
@@ -21,21 +20,6 @@ _MAX_GRADIENT_NORM = 10.0
 
 Report = Callable[[Record, float], None]
 """Called after each step with the record and the progress, from 0 to 1."""
-
-
-class MixedPrecision(nn.Module):
-    """Runs a network in bfloat16 on CUDA, and leaves augmentation and losses in float32."""
-
-    def __init__(self, network: nn.Module, compiled: bool = False, on_cpu: bool = False) -> None:
-        super().__init__()
-        self._on_cpu = on_cpu
-        self.network = network
-        self._forward = torch.compile(network.forward) if compiled else network.forward
-
-    def forward(self, frames: Tensor) -> Any:
-        with torch.autocast(frames.device.type, torch.bfloat16, frames.is_cuda or self._on_cpu):
-            outputs = self._forward(frames.contiguous(memory_format=torch.channels_last))
-        return tree_map_only(Tensor, Tensor.float, outputs)
 
 
 def fit(

@@ -10,8 +10,8 @@ from pynetdicom import Association, build_context
 from pynetdicom.presentation import PresentationContext
 
 from dicom_node.config import Config, Peer
-from dicom_node.network.destinations import PeerError
 from dicom_node.network.dimse import SILENCE, SYNTAXES, associate
+from dicom_node.network.outgoing import PeerError
 
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{last}" for last in (1, 2, 3))
 SERVICES = {FIND: "C-FIND", MOVE: "C-MOVE", GET: "C-GET"}

@@ -12,8 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from dicom_node.backfill.fetching import Fetcher
 from dicom_node.backfill.finding import Search, Study
 from dicom_node.backfill.pacing import Pace
-from dicom_node.cli.common import print_table, printable
-from dicom_node.network.destinations import PeerError
+from dicom_node.network.outgoing import PeerError
+from dicom_node.terminal import print_table, printable
 from storage.queue import backfills, peers
 
 FAILURES_IN_A_ROW = 10

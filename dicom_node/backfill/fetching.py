@@ -8,18 +8,14 @@ from functools import partial
 from pydicom import Dataset
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.events import Event
-from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.backfill.archive import GET, MOVE, Archive, SetUpError, identifier, status_of
 from dicom_node.backfill.finding import Study, angiography_series
-from dicom_node.network.destinations import PeerError
 from dicom_node.network.dimse import SYNTAXES
-from dicom_node.network.incoming import Incoming, Provider
+from dicom_node.network.messages import Provider
+from dicom_node.network.outgoing import PeerError
 from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES
-from dicom_node.service import intake
-from dicom_node.service.operations import is_disk_full
-from dicom_node.service.receiver import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, TOO_LARGE
-from engine.errors import UnreadableError
+from dicom_node.service.incoming import SUCCESS, Incoming, RefusedError, arrived
 from storage.queue import backfills
 from storage.store import Store
 
@@ -82,13 +78,13 @@ class Fetcher:
 
     def _await_arrival(self, study: Study, objects: int, say: Callable[[str], None]) -> int:
         """A PACS may report success first and send later, or have the node's address wrong."""
-        arrived, since = 0, time.monotonic()
+        so_far, since = 0, time.monotonic()
         while (count := backfills.arrived(self.store, self.archive.peer.name, study.uid)) < objects:
-            if count > arrived:
-                arrived, since = count, time.monotonic()
+            if count > so_far:
+                so_far, since = count, time.monotonic()
             if time.monotonic() > since + self.archive.timeout_s:
                 raise PeerError(
-                    f"it reported success, but {arrived} of {objects} objects reached the node; "
+                    f"it reported success, but {so_far} of {objects} objects reached the node; "
                     f"check its address for {self.archive.config.listen.ae_title}"
                 )
             say("waiting for objects that the PACS reports as sent")
@@ -103,41 +99,23 @@ class Fetcher:
         contexts += [build_context(sop, list(SYNTAXES)) for sop in COMPANIONS]
         roles = [build_role(sop, scp_role=True) for sop in (*SOP_CLASSES, *COMPANIONS)]
         with self.archive.calling(GET, *contexts, ext_neg=roles) as association:
-            association.dimse = provider = Provider(association, self._make_incoming)
-            association.bind(evt.EVT_C_STORE, self._on_store, [provider])
+            make_sink = partial(Incoming, self.store, self.archive.config, "backfill")
+            association.dimse = provider = Provider(association, make_sink)
+            association.bind(evt.EVT_C_STORE, self._on_store)
             try:
                 return [self._outcome(association.send_c_get(request, GET)) for request in requests]
             finally:
                 provider.discard_unanswered()
 
-    def _make_incoming(self) -> Incoming:
+    def _on_store(self, event: Event) -> int:
         config = self.archive.config
-        return Incoming(
-            self.store.spool.partial("backfill", ".dcm"),
-            int(config.listen.max_object_mb * 1e6),
-            lambda: is_disk_full(self.store, config),
-        )
-
-    def _on_store(self, event: Event, provider: Provider) -> int:
-        incoming, config = getattr(event.request, "DataSet", None), self.archive.config
-        if not isinstance(incoming, Incoming):
-            return CANNOT_UNDERSTAND
         titles = self.archive.peer.ae_title or "", config.listen.ae_title
         try:
-            incoming.end()
-            if event.request.AffectedSOPClassUID in COMPANIONS:
-                return SUCCESS
-            if incoming.write_error or incoming.is_cut:
-                return TOO_LARGE if incoming.is_cut else OUT_OF_RESOURCES
-            order = backfills.order(self.destinations)
-            intake.take(self.store, config, incoming.path, *titles, order)
-        except UnreadableError:
-            return CANNOT_UNDERSTAND
-        except (OSError, SQLAlchemyError):
-            return OUT_OF_RESOURCES
-        finally:
-            incoming.discard()
-            provider.unanswered.remove(incoming)
+            with arrived(event) as incoming:
+                if incoming.sop_class not in COMPANIONS:
+                    incoming.take(config, *titles, backfills.order(self.destinations))
+        except RefusedError as error:
+            return error.status
         return SUCCESS
 
     def _outcome(self, replies: Iterable[tuple[Dataset, Dataset | None]]) -> Transfer:

@@ -11,7 +11,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from dicom_node.backfill.archive import Matches
-from dicom_node.network.destinations import PeerError
+from dicom_node.network.outgoing import PeerError
 from dicom_node.reading.header import number
 from dicom_node.service.intake import storable
 

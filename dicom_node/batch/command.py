@@ -12,8 +12,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from dicom_node.batch import pools
 from dicom_node.batch.inputs import find_inputs, result_folders
 from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
-from dicom_node.cli.common import printable
 from dicom_node.results.instance import product_version
+from dicom_node.terminal import printable
 from engine.findings import Box
 from engine.findings.wording import RESEARCH_USE
 from engine.inference.bundle import load_bundle

@@ -43,7 +43,7 @@ def backfill(
     from dicom_node.backfill.finding import Search, Selection
     from dicom_node.backfill.pacing import Pace
     from dicom_node.logs import silence_libraries
-    from dicom_node.network.destinations import PeerError
+    from dicom_node.network.outgoing import PeerError
 
     silence_libraries()
     last = period(since, until)[1] or date.today() - timedelta(days=1)

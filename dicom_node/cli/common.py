@@ -3,13 +3,15 @@
 import getpass
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from dicom_node.terminal import printable
 
 if TYPE_CHECKING:
     from dicom_node.config import Config
@@ -78,25 +80,6 @@ def administration(config_file: Path | None, *, creates: bool = False) -> Iterat
 
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(_plain(value), indent=2))
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """One line for each row, whatever the terminal's width, so that it can be searched."""
-    lines = [list(headings), *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))
-        typer.secho(text.rstrip(), bold=number == 0)
-
-
-def printable(value: object, keep: str = "") -> str:
-    """A sender's text cannot steer the terminal."""
-    if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    if isinstance(value, float):
-        return f"{value:.1f}"
-    text = "" if value is None else str(value)
-    return "".join(char if char.isprintable() or char in keep else "?" for char in text)
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dicom_node.cli import serve
-from dicom_node.cli.common import fail, plain_errors, print_table, printable
+from dicom_node.cli.common import fail, plain_errors
+from dicom_node.terminal import print_table, printable
 
 if TYPE_CHECKING:
     from dicom_node.demo import Trip

@@ -4,15 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.common import (
-    ConfigOption,
-    JobArgument,
-    JsonOption,
-    administration,
-    print_json,
-    print_table,
-    printable,
-)
+from dicom_node.cli.common import ConfigOption, JobArgument, JsonOption, administration, print_json
+from dicom_node.terminal import print_table, printable
 from storage.queue.states import JobFilter
 
 if TYPE_CHECKING:

@@ -6,14 +6,8 @@ from typing import Annotated
 
 import typer
 
-from dicom_node.cli.common import (
-    ConfigOption,
-    administration,
-    fail,
-    has_run,
-    plain_errors,
-    print_table,
-)
+from dicom_node.cli.common import ConfigOption, administration, fail, has_run, plain_errors
+from dicom_node.terminal import print_table
 
 
 def check(config: ConfigOption = None) -> None:

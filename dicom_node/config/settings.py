@@ -146,7 +146,7 @@ class Rule(Table):
         return match
 
 
-class Analysis(Table):
+class AnalysisSettings(Table):
     """The fields of `engine.options.EngineOptions`."""
 
     model: Location | None = None
@@ -191,7 +191,7 @@ class Config(Table):
     tls: Tls = Field(default_factory=Tls)
     peers: tuple[Peer, ...] = ()
     rules: tuple[Rule, ...] = ()
-    analysis: Analysis = Field(default_factory=Analysis)
+    analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
     workers: Workers = Field(default_factory=Workers)
     delivery: Delivery = Field(default_factory=Delivery)
     housekeeping: Housekeeping = Field(default_factory=Housekeeping)

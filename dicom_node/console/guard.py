@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dicom_node.config.settings import Console
-from dicom_node.console.server import EVERY_ADDRESS
+from dicom_node.config.values import EVERY_ADDRESS
 from dicom_node.console.sessions import Sessions
 from dicom_node.logs import locate
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from dicom_node.config.settings import Console
+from dicom_node.config.values import EVERY_ADDRESS
 from dicom_node.console.files import replace_text
 from dicom_node.console.secret import ADDRESS_FILE, read_secret, sign_in_link
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from dicom_node.service.node import Node
 
 STOP_S = 3
-EVERY_ADDRESS = ("0.0.0.0", "::")
 
 log = structlog.get_logger()
 

@@ -7,7 +7,7 @@ from typing import Any
 import requests
 
 from dicom_node.config import Config, Peer
-from dicom_node.network.destinations import Answer, BrokenOffError, Parcel, PeerError, answer_to
+from dicom_node.network.outgoing import Answer, BrokenOffError, Parcel, PeerError, answer_to
 
 FAILED_SOP_SEQUENCE, FAILURE_REASON = "00081198", "00081197"
 # Any other status says that the server, or our access to it, is at fault.

@@ -16,7 +16,8 @@ from pynetdicom.sop_class import (  # type: ignore[attr-defined]
 
 from dicom_node.config import Config, ConfigError, Peer
 from dicom_node.network import tls, transport
-from dicom_node.network.destinations import Answer, BrokenOffError, Parcel, PeerError, answer_to
+from dicom_node.network.adapter import Caller
+from dicom_node.network.outgoing import Answer, BrokenOffError, Parcel, PeerError, answer_to
 
 SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 SILENCE = "it broke off, or did not answer in time"
@@ -36,7 +37,7 @@ def associate(
         cause = getattr(error, "strerror", None) or error
         raise PeerError(f"cannot connect to {peer.host}:{peer.port}: {cause}") from error
     with connection:
-        caller = transport.Caller(config.listen.ae_title, connection, timeout_s)
+        caller = Caller(config.listen.ae_title, connection, timeout_s)
         try:
             association = caller.call(peer.ae_title, contexts, **options)
         except OSError as error:

@@ -9,8 +9,8 @@ from typing import Any
 import structlog
 from pynetdicom import AE, Association, build_context
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
-from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
+from dicom_node.network.adapter import HandingServer
 from dicom_node.network.transport import PDU_BYTES
 
 MAX_CONNECTIONS = 128
@@ -19,7 +19,7 @@ HANDSHAKE_TIMEOUT_S = 10
 log = structlog.get_logger()
 
 
-class Server(ThreadedAssociationServer):
+class Server(HandingServer):
     request_queue_size = MAX_CONNECTIONS
     daemon_threads = True
 
@@ -29,13 +29,10 @@ class Server(ThreadedAssociationServer):
         ae.maximum_pdu_size = PDU_BYTES
         ae.maximum_associations = MAX_CONNECTIONS
         ae.acse_timeout = HANDSHAKE_TIMEOUT_S
-        self.converse = converse
         # pynetdicom would shake hands in the accepting thread, where one silent caller stops all.
         self.tls: ssl.SSLContext | None = None
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
-        contexts = [build_context(Verification)]
-        super().__init__(ae, (host, port), ae.ae_title, contexts, request_handler=_Handler)
-        ae._servers.append(self)
+        super().__init__(ae, (host, port), [build_context(Verification)], converse)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._slots.acquire(blocking=False)
@@ -55,10 +52,3 @@ class Server(ThreadedAssociationServer):
 
     def service_actions(self) -> None:
         """Omits pynetdicom's periodic full garbage collection, which stalls every transfer."""
-
-
-class _Handler(RequestHandler):
-    server: Server
-
-    def handle(self) -> None:
-        self.server.converse(self._create_association())

@@ -8,7 +8,8 @@ from pydicom.errors import InvalidDicomError
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.events import Event
 
-from dicom_node.network.transport import Caller, connect
+from dicom_node.network.adapter import Caller
+from dicom_node.network.transport import connect
 from dicom_node.reading.header import read_header
 from engine.errors import UnreadableError
 

@@ -4,13 +4,11 @@ Each operation works through the store, so it needs no node in the same process.
 with `storage.records.history`. A request that cannot be met raises StorageError or ConfigError.
 """
 
-import shutil
 import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
 
 import sqlalchemy as sa
 
@@ -20,7 +18,6 @@ from storage.errors import StorageError
 from storage.queue import intake, jobs, nodes, outbox, peers
 from storage.queue.jobs import Order
 from storage.records import audit, history
-from storage.spool import create_private, remove
 from storage.store import Store
 
 RELOAD_WAIT_S = 10
@@ -58,7 +55,8 @@ def reachable_peer(config: Config, name: str) -> Peer:
 
 
 def ask_peer(config: Config, peer: Peer) -> Echo:
-    from dicom_node.network.destinations import PeerError, destination
+    from dicom_node.network.destinations import destination
+    from dicom_node.network.outgoing import PeerError
 
     target, problem, started = destination(config, peer), None, time.perf_counter()
     try:
@@ -132,29 +130,24 @@ class Operations:
         order = Order("measure", jobs.INTERACTIVE, {}, frame_index, box)
         return jobs.reanalyse(self.store, history.get_job(self.store, job_id).id, order, self.actor)
 
-    def submit(self, content: BinaryIO) -> int:
-        """Queues a DICOM file or a picture as a job that is not sent."""
+    def submit(self, partial: Path) -> int:
+        """Queues a DICOM file or a picture in the spool's `partial/`, as a job that is not sent.
+
+        The caller removes the file if it remains.
+        """
         from dicom_node.reading.header import read_header
         from dicom_node.service.intake import describe
         from engine.errors import UnreadableError
 
-        if is_disk_full(self.store, self.config):
-            raise StorageError("The node's disk is full.")
-        partial = create_private(self.store.spool.partial(self.actor))
         try:
-            with partial.open("wb") as file:
-                shutil.copyfileobj(content, file)
-            try:
-                instance = describe(read_header(partial))
-            except UnreadableError:
-                # A picture, or a bad file: the worker tells which, and records why.
-                instance = intake.Instance("", label="upload", frames=1)
-            study_uid = instance.study_uid or f"2.25.{uuid.uuid4().int}"
-            instance = replace(instance, study_uid=study_uid, size_bytes=partial.stat().st_size)
-            order = Order("upload", jobs.INTERACTIVE)
-            return intake.admit(self.store, instance, self.actor, partial, order).job_id
-        finally:
-            remove(partial)
+            instance = describe(read_header(partial))
+        except UnreadableError:
+            # A picture, or a bad file: the worker tells which, and records why.
+            instance = intake.Instance("", label="upload", frames=1)
+        study_uid = instance.study_uid or f"2.25.{uuid.uuid4().int}"
+        instance = replace(instance, study_uid=study_uid, size_bytes=partial.stat().st_size)
+        order = Order("upload", jobs.INTERACTIVE)
+        return intake.admit(self.store, instance, self.actor, partial, order).job_id
 
     def erase_patient(self, patient_id: str) -> int:
         return retention.erase_patient(self.store, patient_id, self.actor)

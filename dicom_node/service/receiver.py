@@ -8,36 +8,23 @@ from contextlib import suppress
 import structlog
 from pydicom import Dataset
 from pynetdicom import Association, evt
-from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.service_class import StorageServiceClass
 from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.config import Config, ConfigError
-from dicom_node.network import access, tls
-from dicom_node.network.incoming import Incoming, Provider
+from dicom_node.network import access, adapter, tls
+from dicom_node.network.messages import Provider
 from dicom_node.network.server import Server
-from dicom_node.network.transport import CONNECTION_CLOSED, Socket
-from dicom_node.reading.header import read_header
-from dicom_node.reading.support import SOP_CLASSES
-from dicom_node.service import commitment, intake
+from dicom_node.network.transport import CONNECTION_CLOSED
+from dicom_node.service import commitment
 from dicom_node.service.arrivals import backfill_order
-from dicom_node.service.operations import is_disk_full
-from dicom_node.service.routing import route
-from engine.errors import UnreadableError
-from storage.queue.intake import Admission, Instance, skip
-from storage.queue.jobs import Order
+from dicom_node.service.incoming import SUCCESS, Incoming, RefusedError, arrived
 from storage.records import audit
 from storage.store import Store
 
-SUCCESS, OUT_OF_RESOURCES, TOO_LARGE, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA701, 0xC000
-
 log = structlog.get_logger()
-
-
-class TooLargeError(Exception):
-    pass
 
 
 class Receiver:
@@ -73,35 +60,21 @@ class Receiver:
 
     def _converse(self, association: Association) -> None:
         timeout_s = self._config().listen.idle_timeout_s
-        Socket.adopt(association, timeout_s)
+        adapter.adopt(association, timeout_s)
         association.network_timeout = timeout_s
-        association.dimse = provider = Provider(association, self._make_incoming)
+        association.dimse = provider = Provider(
+            association, lambda: Incoming(self._store, self._config(), self._owner)
+        )
         association.bind(evt.EVT_REQUESTED, self._on_request)
         association.bind(evt.EVT_SOP_COMMON, _as_storage)
         association.bind(evt.EVT_C_STORE, self._on_store)
         association.bind(evt.EVT_N_EVENT_REPORT, self._on_commitment)
-        association.dul.daemon = True
         try:
-            association.start()
-            # Waiting on the connection's own thread frees the place of a caller that hangs up
-            # before it asks to associate, such as a port monitor.
-            association._dul_ready.wait()
-            association.dul.join()
-            if association.requestor.primitive is None:
-                association.dul.to_user_queue.put(None)  # type: ignore[arg-type]
-            association.join()
+            adapter.run_to_end(association)
         finally:
             provider.discard_unanswered()
             with self._lock:
                 self._admitted.discard(association)
-
-    def _make_incoming(self) -> Incoming:
-        config = self._config()
-        return Incoming(
-            self._store.spool.partial(self._owner, ".dcm"),
-            int(config.listen.max_object_mb * 1e6),
-            lambda: is_disk_full(self._store, config),
-        )
 
     def _on_request(self, event: Event) -> None:
         association, config = event.assoc, self._config()
@@ -128,59 +101,19 @@ class Receiver:
 
     def _on_store(self, event: Event) -> int | Dataset:
         calling_ae, called_ae = _titles(event.assoc)
-        request, provider = event.request, event.assoc.dimse
-        assert isinstance(request, C_STORE) and isinstance(provider, Provider)
-        incoming = request.DataSet
-        if not isinstance(incoming, Incoming):
-            return self._refuse(calling_ae, CANNOT_UNDERSTAND, "the request has no data set")
+        config = self._config()
+        mover = getattr(event.request, "MoveOriginatorApplicationEntityTitle", None)
+        names_us = (mover or "").strip() == config.listen.ae_title
         try:
-            incoming.end()
-            if incoming.write_error:
-                raise incoming.write_error
-            mover = request.MoveOriginatorApplicationEntityTitle
-            names_us = (mover or "").strip() == self._config().listen.ae_title
-            with backfill_order(self._store, incoming.path, names_us) as order:
-                admission = self._take(incoming, request, calling_ae, called_ae, order)
-        except TooLargeError:
-            limit = f"{incoming.max_bytes / 1e6:g} MB"
-            return self._refuse(calling_ae, TOO_LARGE, f"the object is over the limit of {limit}")
-        except UnreadableError as error:
-            return self._refuse(calling_ae, CANNOT_UNDERSTAND, str(error))
-        except (OSError, SQLAlchemyError) as error:
-            cause = getattr(error, "strerror", None) or getattr(error, "orig", error)
-            return self._refuse(calling_ae, OUT_OF_RESOURCES, f"cannot store it: {cause}")
-        except Exception:
-            log.exception("intake failed", calling_ae=calling_ae)
-            return self._refuse(calling_ae, CANNOT_UNDERSTAND, "the header cannot be understood")
-        finally:
-            incoming.discard()
-            provider.unanswered.remove(incoming)
+            with (
+                arrived(event) as incoming,
+                backfill_order(self._store, incoming.path, names_us) as order,
+            ):
+                admission = incoming.take(config, calling_ae, called_ae, order)
+        except RefusedError as error:
+            return self._refuse(calling_ae, error.status, str(error))
         log.info(admission.outcome, job=admission.job_id, calling_ae=calling_ae)
         return SUCCESS
-
-    def _take(
-        self,
-        incoming: Incoming,
-        request: C_STORE,
-        calling_ae: str,
-        called_ae: str,
-        order: Order | None,
-    ) -> Admission:
-        config = self._config()
-        is_other = request.AffectedSOPClassUID not in SOP_CLASSES
-        if not is_other and not incoming.is_cut:
-            return intake.take(self._store, config, incoming.path, calling_ae, called_ae, order)
-        # Only its start was written, which is enough for an object that is skipped.
-        header = Dataset()
-        with suppress(UnreadableError):
-            header = read_header(incoming.path)
-        header.SOPClassUID = request.AffectedSOPClassUID
-        reason = route(config, header, calling_ae, called_ae).skip_reason
-        if reason is None or not (is_other or "Rows" in header):
-            raise TooLargeError
-        named = Instance(intake.storable(request.AffectedSOPInstanceUID))
-        instance = intake.describe(header) if header.get("SOPInstanceUID") else named
-        return skip(self._store, instance, calling_ae, reason)
 
     def _on_commitment(self, event: Event) -> tuple[int, None]:
         calling_ae, _ = _titles(event.assoc)
@@ -212,9 +145,9 @@ def _is_open(association: Association) -> bool:
 
 
 def _is_idle(association: Association) -> bool:
-    timer, provider = association.dul._idle_timer, association.dimse
-    quiet_s = (timer.timeout or 0) - timer.remaining
-    return quiet_s > 1 and not (isinstance(provider, Provider) and provider.unanswered)
+    provider = association.dimse
+    is_receiving = isinstance(provider, Provider) and provider.unanswered
+    return adapter.quiet_s(association) > 1 and not is_receiving
 
 
 def _as_storage(event: Event) -> dict[str, SOPClassCommonExtendedNegotiation]:

@@ -10,8 +10,9 @@ from pydicom.errors import InvalidDicomError
 from pydicom.uid import generate_uid
 
 from dicom_node.config import Config, Peer
-from dicom_node.network.destinations import BrokenOffError, Parcel, PeerError, destination
+from dicom_node.network.destinations import destination
 from dicom_node.network.dimse import DimseDestination
+from dicom_node.network.outgoing import BrokenOffError, Parcel, PeerError
 from dicom_node.service.commitment import take_report
 from dicom_node.service.loop import Loop
 from storage.queue import outbox, peers

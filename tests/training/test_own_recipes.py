@@ -101,7 +101,7 @@ def test_a_run_is_not_resumed_with_other_data_or_settings(labelled, tmp_path):
 )
 def test_a_mistake_in_a_recipe_is_named(labelled, tmp_path, line, named):
     result = train("default-cpu.toml", labelled, tmp_path, line)
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert named in result.output
 
 

@@ -15,9 +15,9 @@ from training.augment.geometry import affine_grid, warp
 from training.augment.grey import standardise
 from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes
 from training.data import Sample
+from training.precision import MixedPrecision
 from training.recipe import RecipeError
 from training.tasks.task import Context
-from training.trainer import MixedPrecision
 
 _SIMULATED: list[Content | None] = [*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]

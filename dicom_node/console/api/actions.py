@@ -1,6 +1,5 @@
 """Making and repeating work. Results leave the node only where the request says so."""
 
-import tempfile
 from typing import Self
 
 from fastapi import APIRouter, HTTPException, Request
@@ -13,6 +12,7 @@ from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.service.operations import is_disk_full
 from engine.findings import Box
+from storage.spool import create_private, remove
 
 RAW_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -49,14 +49,16 @@ async def upload(visit: Visit, request: Request) -> Done:
         raise HTTPException(415, "Send the file itself as the body, not a form.")
     if is_disk_full(visit.store, visit.node.config):
         raise HTTPException(507, "The node's disk is full.")
-    # Patient data stays within the data folder.
-    with tempfile.TemporaryFile(dir=visit.store.spool.path("partial")) as file:
-        async for chunk in request.stream():
-            await run_in_threadpool(file.write, chunk)
-        if not file.tell():
-            raise HTTPException(422, "The file is empty.")
-        file.seek(0)
-        job_id = await run_in_threadpool(visit.operations.submit, file)
+    partial = create_private(visit.store.spool.partial(visit.operations.actor))
+    try:
+        with partial.open("wb") as file:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+            if not file.tell():
+                raise HTTPException(422, "The file is empty.")
+        job_id = await run_in_threadpool(visit.operations.submit, partial)
+    finally:
+        remove(partial)
     return Done(message=f"Queued as job {job_id}.", job_id=job_id)
 
 

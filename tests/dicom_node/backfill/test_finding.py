@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from dicom_node.backfill.archive import Matches
 from dicom_node.backfill.finding import Search, Selection, Study, angiography_series
-from dicom_node.network.destinations import PeerError
+from dicom_node.network.outgoing import PeerError
 
 QUARTER = Selection(date(2020, 1, 1), date(2020, 3, 31))
 DAYS = ("20191231", "20200101", "20200228", "20200229", "20200331", "20200401")

@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from dicom_node.config import Config, Peer
-from dicom_node.network.destinations import Parcel, PeerError, destination
+from dicom_node.network.destinations import destination
+from dicom_node.network.outgoing import Parcel, PeerError
 
 
 def failure(reason):

@@ -70,7 +70,10 @@ def test_uploads_and_chosen_frames_go_through_the_workers_and_to_no_peer(node, t
     Image.linear_gradient("L").save(picture, "PNG")
     tiny_run(tmp_path / "run.dcm")
     contents = (picture.getvalue(), b"text", (tmp_path / "run.dcm").read_bytes())
-    *_, run_id = (operations.submit(BytesIO(content)) for content in contents)
+    for content in contents:
+        partial = node.store.spool.partial("test")
+        partial.write_bytes(content)
+        run_id = operations.submit(partial)
     assert [job.state for job in settled(node.store)[-3:]] == ["analysed", "failed", "analysed"]
     measured = operations.measure(run_id, frame_index=0, box=(1, 1, 60, 60))
     settled(node.store)
