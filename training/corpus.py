@@ -18,7 +18,14 @@ from skimage.morphology import skeletonize
 
 from engine.findings.run import Frame
 from engine.images import fitted_size, resize
-from engine.simulator import Content, VesselRanges, paint_devices, simulate_frame, simulate_vessel
+from engine.simulator import (
+    Case,
+    Content,
+    VesselRanges,
+    paint_devices,
+    simulate_frame,
+    simulate_vessel,
+)
 from training.backdrops import darkness, without_arteries
 from training.data import Sample
 
@@ -27,6 +34,8 @@ GREY, LESION, VESSEL, SEGMENT = range(4)
 """The planes of `real_planes`; `simulated_planes` has the first three."""
 
 Planes = NDArray[np.uint8]
+Scenario = Content | Case | None
+"""None is one vessel alone."""
 Item = TypeVar("Item")
 
 _WORTH_A_POOL = 64
@@ -111,8 +120,8 @@ def _backdrop(sample: Sample | None) -> Frame | None:
     return without_arteries(grey, labelled) if labelled.any() else None
 
 
-def simulated_planes(item: tuple[int, Content | None, Sample | None]) -> Planes:
-    """From a seed, a content (None: one vessel alone), and perhaps a real frame to stand on."""
+def simulated_planes(item: tuple[int, Scenario, Sample | None]) -> Planes:
+    """From a seed, a scenario, and perhaps a real frame to stand on."""
     seed, content, sample = item
     if content:
         shown = simulate_frame(seed, content, _backdrop(sample))
@@ -130,8 +139,8 @@ def device_planes(seed: int) -> Planes:
 
 
 def simulations(
-    contents: Sequence[Content | None], count: int, samples: Sequence[Sample]
-) -> list[tuple[int, Content | None, Sample | None]]:
+    contents: Sequence[Scenario], count: int, samples: Sequence[Sample]
+) -> list[tuple[int, Scenario, Sample | None]]:
     """Seeds from zero, with the contents in turn. Most chests stand on a real frame."""
     rng = np.random.default_rng(0)
     items = []

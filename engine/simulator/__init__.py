@@ -4,11 +4,14 @@ from engine.inference.content import CONTENTS, Content
 from engine.simulator.arteries import SHAPES, LesionShape, TrueLesion
 from engine.simulator.cine import SimulatedRun, simulate_run
 from engine.simulator.frames import SimulatedFrame, paint_devices, simulate_frame
+from engine.simulator.hard_cases import CASES, Case
 from engine.simulator.vessel import SimulatedVessel, VesselRanges, simulate_vessel
 
 __all__ = [
+    "CASES",
     "CONTENTS",
     "SHAPES",
+    "Case",
     "Content",
     "LesionShape",
     "SimulatedFrame",

@@ -36,10 +36,16 @@ class TrueLesion:
     """The whole artery's, as are the two arrays of diameters that go with it."""
     diameters_px: Values
     references_px: Values
+    depth_ratio: float = 1.0
+    """How much deeper along the rays than wide the lumen is at the MLD."""
 
     @property
     def ds_percent(self) -> float:
         return 100 * (1 - self.mld_px / self.reference_px)
+
+    @property
+    def area_stenosis_percent(self) -> float:
+        return 100 * (1 - self.depth_ratio * (self.mld_px / self.reference_px) ** 2)
 
     @property
     def box(self) -> Box:
@@ -74,6 +80,7 @@ class Artery:
             centreline=as_xy(self.lumen.path),
             diameters_px=2 * self.lumen.radius_px,
             references_px=2 * self.healthy.radius_px,
+            depth_ratio=float(lumen.opacity[at] / (healthy.opacity[at] or 1)),
         )
 
 

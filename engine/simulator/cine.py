@@ -8,6 +8,7 @@ from engine.findings.run import Calibration, Run
 from engine.simulator import backgrounds, scenes
 from engine.simulator.arteries import Artery
 from engine.simulator.frames import SimulatedFrame, render
+from engine.simulator.hard_cases import Case
 from engine.simulator.imaging import Imaging
 from engine.simulator.paths import CENTRE, SIZE, STEP_PX, Path, Values, direction
 from engine.simulator.scenes import Content, Scene
@@ -37,16 +38,18 @@ def simulate_run(
     frames: int = 30,
     frame_ms: float = 1000 / 15,
     ds_percent: float | None = 65.0,
+    case: Case = "plain",
     size: int = SIZE,
     noise: float = 0.012,
 ) -> SimulatedRun:
     """A run that is fullest a little after its middle, however many frames it has.
 
-    A coronary run has one clear lesion on a main vessel, or none if `ds_percent` is None.
+    A coronary run has one lesion of this `case` on a main vessel, or none if `ds_percent` is None.
     """
     rng = np.random.default_rng(seed)
     if content == "coronary":
-        scene = scenes.coronary(rng, [] if ds_percent is None else [ds_percent], plain=True)
+        lesions = [] if ds_percent is None else [ds_percent]
+        scene = scenes.coronary(rng, lesions, plain=True, case=case)
     else:
         scene = scenes.random_scene(rng, content)
     scene = replace(
@@ -89,7 +92,8 @@ def _moment(scene: Scene, progress: float, swing: complex, contraction: float) -
         share = _bolus(progress - 0.25 * downstream / _TRANSIT_PX)
         share[share < _VISIBLE] = 0
         spans = tuple(span for span in artery.spans if share[list(span)].all())
-        return replace(artery, lumen=artery.lumen.filled(share), spans=spans)
+        lumen, healthy = artery.lumen.filled(share), artery.healthy.filled(share)
+        return replace(artery, lumen=lumen, healthy=healthy, spans=spans)
 
     return Scene(
         scene.background,

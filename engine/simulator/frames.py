@@ -8,6 +8,7 @@ from numpy.random import Generator
 from engine.findings.run import Frame
 from engine.simulator import backgrounds, devices
 from engine.simulator.arteries import TrueLesion
+from engine.simulator.hard_cases import Case
 from engine.simulator.imaging import Imaging, expose
 from engine.simulator.paths import SIZE
 from engine.simulator.scenes import Content, Scene, random_scene
@@ -28,7 +29,7 @@ class SimulatedFrame:
 
 
 def simulate_frame(
-    seed: int, content: Content = "coronary", background: Frame | None = None
+    seed: int, content: Content | Case = "coronary", background: Frame | None = None
 ) -> SimulatedFrame:
     """A frame of 512 x 512 pixels. A real `background` keeps its own noise and gets no more."""
     rng = np.random.default_rng(seed)

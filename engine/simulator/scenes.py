@@ -10,6 +10,7 @@ from engine.inference.content import CONTENTS, Content
 from engine.simulator import backgrounds, devices, paths, trees
 from engine.simulator.arteries import Artery
 from engine.simulator.backgrounds import clouds, resized, shadow
+from engine.simulator.hard_cases import CASES, Case, add_case, with_diaphragm
 from engine.simulator.paths import CENTRE, SIZE, Path, direction, ellipse, side, wander
 from engine.simulator.trees import Habit, Tree
 from engine.simulator.tubes import Map, Tube
@@ -25,7 +26,9 @@ class Scene:
     """The attenuation of contrast medium outside arteries: a chamber, a sinus, or tissue blush."""
 
 
-def random_scene(rng: Generator, content: Content) -> Scene:
+def random_scene(rng: Generator, content: Content | Case) -> Scene:
+    if content in CASES:
+        return coronary(rng, [rng.uniform(35, 90)], plain=False, case=content)
     if content not in CONTENTS:
         raise ValueError(f"unknown content {content!r}; choose from {', '.join(CONTENTS)}")
     if content == "coronary":
@@ -36,12 +39,17 @@ def random_scene(rng: Generator, content: Content) -> Scene:
     return {"no contrast": _no_contrast, "balloon": _balloon, "ventricle": _ventricle}[content](rng)
 
 
-def coronary(rng: Generator, ds_percents: list[float], *, plain: bool) -> Scene:
+def coronary(
+    rng: Generator, ds_percents: list[float], *, plain: bool, case: Case | None = None
+) -> Scene:
     """A `plain` scene has wide, well-filled vessels, and lesions that nothing hides."""
     ostium_px = rng.uniform(16, 19) if plain else rng.uniform(9, 22)
     tree = trees.coronary_trunks(rng, ostium_px, rng.uniform(0.45 if plain else 0.2, 0.7))
     for ds_percent in ds_percents:
-        trees.add_lesion(tree, ds_percent, plain=plain)
+        if case:
+            add_case(tree, case, ds_percent)
+        else:
+            trees.add_lesion(tree, ds_percent, plain=plain)
     tree.grow(trees.coronary_habit(rng))
     trunk = tree.arteries[0].lumen.path
     course = _engaged(rng, trunk)
@@ -55,7 +63,10 @@ def coronary(rng: Generator, ds_percents: list[float], *, plain: bool) -> Scene:
             course[12] + 14j, rng.uniform(14, 45), rng.uniform(14, 45), rng.uniform(0, 3)
         )
         pool += rng.uniform(0.05, 0.35) * shadow([sinus], 5) * (1 + 0.3 * clouds(rng, 24))
-    return Scene(backgrounds.chest(rng), tree.arteries, tubes, resized(pool, SIZE))
+    background = backgrounds.chest(rng)
+    if case == "diaphragm":
+        background = with_diaphragm(tree, background)
+    return Scene(background, tree.arteries, tubes, resized(pool, SIZE))
 
 
 def _engaged(rng: Generator, trunk: Path) -> Path:

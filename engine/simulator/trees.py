@@ -109,7 +109,8 @@ class Tree:
             for at in (self.rng.uniform(0.1, 0.9, branches) * count).astype(int):
                 if len(self.arteries) >= habit.most:
                     return
-                if not any(first - 4 <= at <= last + 4 for first, last in parent.spans):
+                diseased = any(first - 4 <= at <= last + 4 for first, last in parent.spans)
+                if parent.lumen.opacity[at] and not diseased:
                     self._branch(parent, at, habit)
 
     def _branch(self, parent: Artery, at: int, habit: Habit) -> None:
@@ -167,7 +168,20 @@ def add_lesion(tree: Tree, ds_percent: float, *, plain: bool) -> None:
     rng = tree.rng
     shape = SHAPES[rng.integers(2) if plain else rng.choice(4, p=[0.35, 0.4, 0.1, 0.15])]
     diameters = rng.uniform(*LENGTH_IN_DIAMETERS[shape]) + (0.7 if plain else 0)
-    sites = []
+    if not (site := clearest_site(tree, diameters, plain=plain)):
+        return
+    index, at = site
+    artery = tree.arteries[index]
+    length_px = 2 * artery.healthy.radius_px[at] * diameters
+    depth_ratio = 1.0 if plain else float(np.exp(rng.normal(0, 0.25)))
+    tree.arteries[index] = narrow(rng, artery, at, length_px, shape, ds_percent, depth_ratio)
+    if plain:
+        tree.keep_clear.append((artery.healthy.path[at], length_px / 2 + 22))
+
+
+def clearest_site(tree: Tree, diameters: float, *, plain: bool) -> tuple[int, int] | None:
+    """An artery's index and a point on it with room for a lesion so many diameters long."""
+    rng, sites = tree.rng, []
     for index, artery in enumerate(tree.arteries):
         path, radius = artery.healthy.path, artery.healthy.radius_px
         rest = [other.healthy.path[::4] for other in tree.arteries if other is not artery]
@@ -182,16 +196,8 @@ def add_lesion(tree: Tree, ds_percent: float, *, plain: bool) -> None:
         bend = np.abs(np.roll(tangent, 10) - tangent) + np.abs(np.roll(tangent, -10) - tangent)
         ease = np.minimum(gap / (half + 22), 1) ** 3 / (1 + bend)
         merit = radius**2 * (ease if plain else rng.random(len(path)) ** 100)
-        sites += [(merit[at], index, at) for at in np.flatnonzero(free)]
-    if not sites:
-        return
-    _, index, at = max(sites)
-    artery = tree.arteries[index]
-    length_px = 2 * artery.healthy.radius_px[at] * diameters
-    depth_ratio = 1.0 if plain else float(np.exp(rng.normal(0, 0.25)))
-    tree.arteries[index] = narrow(rng, artery, int(at), length_px, shape, ds_percent, depth_ratio)
-    if plain:
-        tree.keep_clear.append((artery.healthy.path[at], length_px / 2 + 22))
+        sites += [(merit[at], index, int(at)) for at in np.flatnonzero(free)]
+    return max(sites)[1:] if sites else None
 
 
 def coronary_habit(rng: Generator) -> Habit:

@@ -9,17 +9,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.simulator import CONTENTS, Content
+from engine.simulator import CONTENTS
 from training import corpus
 from training.augment.geometry import affine_grid, warp
 from training.augment.grey import standardise
-from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes
+from training.corpus import GREY, LESION, SEGMENT, SIDE_PX, VESSEL, Planes, Scenario
 from training.data import Sample
 from training.precision import MixedPrecision
 from training.recipe import RecipeError
 from training.tasks.task import Context
 
-_SIMULATED: list[Content | None] = [*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None]
+_SIMULATED: list[Scenario] = [
+    *(*CONTENTS, "coronary", "other", "no contrast", *CONTENTS, None),
+    # No real frame shows an occlusion with its label, or a lesion known to be at an ostium.
+    *("gap", "stump", "ostial", "gap", "stump", "bifurcation", "stump", "oval", "diaphragm"),
+]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
 """The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
 _BOX_MARGIN = 0.6
@@ -76,11 +80,13 @@ def survey_frames(
 
     items = corpus.simulations(_SIMULATED, simulated, samples)
     drawn = on_device(corpus.stack(folder / "simulated.npy", corpus.simulated_planes, items))
-    content = torch.tensor([CONTENTS.index(kind or "coronary") for _, kind, _ in items])
+    content = torch.tensor(
+        [CONTENTS.index(kind) if kind in CONTENTS else 0 for _, kind, _ in items]
+    )
     # The simulator labels every branch and ARCADE does not, so only its empty frames teach vessels.
     drawn[:, VESSEL] = 0
     drawn_known = torch.tensor(
-        [[0.5 * bool(kind), 0.5 * (kind not in ("coronary", None)), 0] for _, kind, _ in items]
+        [[0.5 * bool(kind), 0.5 * (kind in CONTENTS[1:]), 0] for _, kind, _ in items]
     )
     planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1))])
     real_group = torch.where(boxed, 3, torch.where(labelled[:, 0], 0, 1))
