@@ -2,6 +2,8 @@
 
 import numpy as np
 import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 
 from dicom_node.reading.source import open_source
 from dicom_node.results.instance import item
@@ -45,6 +47,21 @@ def edited(path, **attributes):
     run = pydicom.dcmread(path)
     for keyword, value in attributes.items():
         delattr(run, keyword) if value is ... else setattr(run, keyword, value)
+    run.save_as(path)
+    return path
+
+
+def with_raw(path, implicit=False, **attributes):
+    """Each attribute is a VR and the bytes to store, however little they fit it."""
+    run = pydicom.dcmread(path)
+    if implicit:
+        run.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        run.save_as(path)
+        run = pydicom.dcmread(path)
+    for keyword, (vr, value) in attributes.items():
+        tag, value = Tag(keyword), value + b" " * (len(value) % 2)
+        run[tag] = RawDataElement(tag, vr, len(value), value, 0, implicit, True)
+    run.set_original_encoding(implicit, True, run._character_set)
     run.save_as(path)
     return path
 

@@ -113,14 +113,20 @@ def _parse_elements(data: bytes, syntax: str) -> tuple[Dataset, PixelElement | N
 
 
 def _drop_malformed(dataset: Dataset) -> None:
-    """Text stays as bytes until it is used, so that results can carry it back unchanged."""
-    for tag in list(dataset.keys()):
-        if not dictionary_has_tag(tag) or dictionary_VR(tag) in CUSTOMIZABLE_CHARSET_VR:
-            continue
+    """A value that cannot be read as what the standard says it is costs only that attribute."""
+    for tag in [tag for tag in dataset.keys() if dictionary_has_tag(tag)]:  # noqa: SIM118
+        vr = dictionary_VR(tag)
         try:
-            dataset[tag]
-        except (ValueError, OverflowError, BytesLengthException):
+            # Text stays as bytes until it is used, so that results can carry it back unchanged.
+            element = dataset.get_item(tag) if vr in CUSTOMIZABLE_CHARSET_VR else dataset[tag]
+            fits = (element.VR == "SQ") == (vr == "SQ")
+        except Exception:  # noqa: BLE001 - pydicom has no one exception for a broken value
+            fits = False
+        if not fits:
             del dataset[tag]
+        elif vr == "SQ":
+            for item in element.value:
+                _drop_malformed(item)
 
 
 def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:

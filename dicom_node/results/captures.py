@@ -66,7 +66,7 @@ def _capture(
     # The picture adds no patient text, but shows whatever the frame has burned in.
     for keyword, allowed in (("BurnedInAnnotation", "YES NO"), ("LossyImageCompression", "00 01")):
         if subject.header.get(keyword) in allowed.split():
-            image.add(subject.header[keyword])
+            setattr(image, keyword, str(subject.header.get(keyword)))
     photometry = "RGB" if pixels.ndim == 3 else "MONOCHROME2"
     image.set_pixel_data(pixels, photometry, 8, generate_instance_uid=False)
     return image

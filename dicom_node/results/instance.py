@@ -1,6 +1,5 @@
 """What all result objects share: the patient, the study, their series and who made them."""
 
-import re
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,36 +8,14 @@ from importlib.metadata import version
 from typing import Any
 
 from pydicom import Dataset, uid
-from pydicom.datadict import dictionary_VR
-from pydicom.dataelem import DataElement
 from pydicom.dataset import FileMetaDataset
-from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from dicom_node.reading.header import number, run_label
 from dicom_node.reading.support import PRODUCT, SECONDARY_CAPTURES
+from dicom_node.results.inherited import inherited
 from dicom_node.results.kinds import Kind, Reference
 from engine.findings import Analysis, Lesion
 from engine.findings.run import Calibration
-
-ALWAYS_COPIED = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"),
-    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
-)
-COPIED_IF_PRESENT = (
-    *("SpecificCharacterSet", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
-    *("TypeOfPatientID", "OtherPatientIDsSequence", "OtherPatientNames", "PatientBirthTime"),
-    *("PatientComments", "PatientAge", "PatientSize", "PatientWeight", "QualityControlSubject"),
-    *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
-    *("StudyDescription", "IssuerOfAccessionNumberSequence", "ProcedureCodeSequence"),
-    *("PhysiciansOfRecord", "NameOfPhysiciansReadingStudy", "AdmissionID"),
-    *("EthnicGroup", "Occupation", "AdditionalPatientHistory", "AdmittingDiagnosesDescription"),
-    *("MedicalAlerts", "Allergies", "SmokingStatus", "PregnancyStatus", "PatientState"),
-    *("ConsultingPhysicianName", "IssuerOfAdmissionIDSequence"),
-)
-DATE_AND_TIME = {
-    "DA": r"(\d{4})[-./]?(0[1-9]|1[0-2])[-./]?(0[1-9]|[12]\d|3[01])",
-    "TM": r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-5]\d|60)(\.\d{1,6})?)?)?",
-}
 
 # A study sorted by series number shows the pictures of all runs first, then the reports, and so on.
 SERIES: dict[Kind, tuple[int, str]] = {
@@ -124,13 +101,7 @@ def new_instance(subject: Subject, kind: Kind, sop_class: str, modality: str) ->
 def stamp(instance: Dataset, subject: Subject, kind: Kind) -> None:
     """Puts an object in a new series of the run's study."""
     header = subject.header
-    for keyword in (*ALWAYS_COPIED, *COPIED_IF_PRESENT):
-        element = _copied(header, keyword) if keyword in header else None
-        # Some optional attributes, such as the character set, may be absent but not empty.
-        if element is not None and not element.is_empty:
-            instance.add(element)
-        elif keyword in ALWAYS_COPIED:
-            setattr(instance, keyword, None)
+    instance.update(inherited(header))
     rank, name = SERIES[kind]
     series, run = (int(number(header, k) or 0) for k in ("SeriesNumber", "InstanceNumber"))
     instance.SeriesNumber = rank * 100_000 + series % 1000 * 100 + run % 100
@@ -152,16 +123,3 @@ def stamp(instance: Dataset, subject: Subject, kind: Kind) -> None:
 
 def model_name(analysis: Analysis) -> str:
     return ascii_text(analysis.model or "unnamed model").replace("\\", "/")[:64]
-
-
-def _copied(header: Dataset, keyword: str) -> DataElement:
-    vr = dictionary_VR(keyword)
-    stored = header.get_item(keyword)
-    if vr in CUSTOMIZABLE_CHARSET_VR and stored is not None and stored.is_raw:
-        # As bytes, a name survives even a character set that the header states wrongly.
-        return DataElement(keyword, vr, stored.value, already_converted=vr != "PN")
-    if vr in DATE_AND_TIME:
-        # Files from before 1993 write 1992.10.13 and 08:30:00, which are no longer allowed.
-        parts = re.fullmatch(DATE_AND_TIME[vr], str(header[keyword].value or "").strip())
-        return DataElement(keyword, vr, "".join(parts.groups("")) if parts else "")
-    return header[keyword]

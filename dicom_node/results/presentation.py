@@ -55,8 +55,9 @@ def _keep_the_look(state: Dataset, header: Dataset) -> None:
     """A state replaces the image's own display settings, so they are repeated here."""
     inverse = header.PhotometricInterpretation == "MONOCHROME1"
     state.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
-    if number(header, "RescaleSlope") and number(header, "RescaleIntercept") is not None:
-        state.RescaleSlope, state.RescaleIntercept = header.RescaleSlope, header.RescaleIntercept
+    slope, intercept = number(header, "RescaleSlope"), number(header, "RescaleIntercept")
+    if slope and intercept is not None:
+        state.RescaleSlope, state.RescaleIntercept = f"{slope:.8g}", f"{intercept:.8g}"
         state.RescaleType = "US"
     voi = functional_group(header, "FrameVOILUTSequence")
     centre, width = number(voi, "WindowCenter"), number(voi, "WindowWidth")

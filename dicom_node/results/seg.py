@@ -16,8 +16,8 @@ from pydicom import Dataset, uid
 
 from dicom_node.reading.support import PRODUCT
 from dicom_node.results import codes
+from dicom_node.results.inherited import ALWAYS_COPIED
 from dicom_node.results.instance import (
-    ALWAYS_COPIED,
     Subject,
     instance_reference,
     item,

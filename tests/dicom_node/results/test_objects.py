@@ -230,7 +230,9 @@ def test_patient_and_study_come_back_byte_for_byte(tmp_path, character_set, name
         IssuerOfPatientID="WARD",
         PatientBirthDate="19700101",
     )
-    keywords = "PatientName", "StudyDescription", "PatientID", "IssuerOfPatientID", "StudyTime"
+    keywords = ["PatientName", "PatientID", "IssuerOfPatientID", "StudyTime"]
+    # Only an identifier is kept where it is not in the character set that the header names.
+    keywords += ["StudyDescription"] * (character_set not in ("", "ISO_IR 192"))
     assert made["run"].get_item("PatientName").value.rstrip() == name
     for kind in ("key_image", "seg", "sr", "picture", "presentation"):
         assert made[kind].get("SpecificCharacterSet") == (character_set or None)
