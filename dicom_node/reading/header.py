@@ -151,24 +151,3 @@ def functional_group(header: Dataset, keyword: str, frame_index: int = 0) -> Dat
         if groups.get(keyword):
             return groups.get(keyword)[0]
     return header
-
-
-def run_label(header: Dataset) -> str:
-    """Names a run within its study, such as "S3 I1 RAO 30 CAU 20"."""
-    words = [
-        f"{letter}{value:.0f}"
-        for letter, keyword in (("S", "SeriesNumber"), ("I", "InstanceNumber"))
-        if (value := number(header, keyword)) is not None and abs(value) < 2**31
-    ]
-    positioner = functional_group(header, "PositionerPositionSequence")
-    for keyword, positive, negative in (
-        ("PositionerPrimaryAngle", "LAO", "RAO"),
-        ("PositionerSecondaryAngle", "CRA", "CAU"),
-    ):
-        angle = number(positioner, keyword)
-        if angle is not None and abs(angle) <= 360:
-            words.append(f"{negative if round(angle) < 0 else positive} {abs(angle):.0f}")
-    for plane in "AB":
-        if f"BIPLANE {plane}" in (header.get("ImageType") or ()):
-            words.append(f"plane {plane}")
-    return " ".join(words)

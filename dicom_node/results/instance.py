@@ -10,8 +10,9 @@ from typing import Any
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from dicom_node.reading.header import number, run_label
+from dicom_node.reading.header import number
 from dicom_node.reading.support import PRODUCT, SECONDARY_CAPTURES
+from dicom_node.reading.views import run_label
 from dicom_node.results.inherited import inherited
 from dicom_node.results.kinds import Kind, Reference
 from engine.findings import Analysis, Lesion
@@ -105,7 +106,9 @@ def stamp(instance: Dataset, subject: Subject, kind: Kind) -> None:
     rank, name = SERIES[kind]
     series, run = (int(number(header, k) or 0) for k in ("SeriesNumber", "InstanceNumber"))
     instance.SeriesNumber = rank * 100_000 + series % 1000 * 100 + run % 100
-    instance.SeriesDescription = f"{name} {run_label(header)}".strip()[:64]
+    instance.SeriesDescription = f"{name} {run_label(header, subject.analysis.key_index)}".strip()[
+        :64
+    ]
     instance.SeriesInstanceUID = uid.generate_uid(None)
     instance.SOPInstanceUID = uid.generate_uid(None)
     instance.InstanceNumber = 1

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pydicom import Dataset
 
-from dicom_node.reading.header import run_label
+from dicom_node.reading.views import run_label
 from dicom_node.results.canvas import Pixels
 from dicom_node.results.picture import draw_picture
 from engine.findings import Analysis
@@ -26,7 +26,7 @@ class Outcome:
         if not self.greys:
             return None
         analysis = self.analysis
-        parts = [] if self.header is None else [run_label(self.header)]
+        parts = [] if self.header is None else [run_label(self.header, analysis.key_index)]
         if analysis.key_index is not None and analysis.extent and analysis.extent.frame_count > 1:
             parts.append(f"Frame {analysis.key_index + 1} of {analysis.extent.frame_count}")
         return draw_picture(self.greys, analysis, "     ".join(parts))

@@ -9,9 +9,10 @@ from pydicom import Dataset
 from pydicom.errors import BytesLengthException
 
 from dicom_node.config import Config
-from dicom_node.reading.header import DicomFile, open_dicom, run_label
+from dicom_node.reading.header import DicomFile, open_dicom
 from dicom_node.reading.pixels import NativePixels, locate_pixels
 from dicom_node.reading.support import SECONDARY_CAPTURES
+from dicom_node.reading.views import run_label
 from dicom_node.service.routing import Route, frame_count, route
 from engine.errors import UnreadableError
 from storage.queue import intake

@@ -15,7 +15,7 @@ NO_LESIONS = "No lesion was detected in this run. This does not show that the ar
 NOT_ANALYSED = "This run was not analysed, so nothing can be said of its arteries."
 
 CALIBRATIONS: dict[CalibrationMethod, str] = {
-    "isocentre": "isocentre estimate",
+    "isocentre": "estimated from the imaging geometry",
     "geometry": "corrected for the imaging geometry",
     "fiducial": "from an object of known size",
     "header": "as corrected by the modality",
@@ -47,18 +47,18 @@ def _found(lesions: Sequence[Lesion]) -> str:
     measured = [lesion.measurement.ds_percent for lesion in lesions if lesion.measurement]
     occluded = sum(lesion.kind == "possible occlusion" for lesion in lesions)
     others = len(lesions) - occluded
-    parts = [_counted(others, "other lesion" if occluded else "lesion")]
+    parts = [counted(others, "other lesion" if occluded else "lesion")]
     if measured:
         parts.append(f"{'worst ' * (len(measured) > 1)}DS {max(measured):.0f}%")
     if len(measured) < others:
         parts.append(f"{others - len(measured)} not measured" if measured else "not measured")
     if not occluded:
         return ", ".join(parts)
-    lead = "Possible occlusion" if occluded == 1 else _counted(occluded, "possible occlusion")
+    lead = "Possible occlusion" if occluded == 1 else counted(occluded, "possible occlusion")
     return f"{lead}; {', '.join(parts)}" if others else lead
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 

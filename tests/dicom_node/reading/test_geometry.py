@@ -1,9 +1,10 @@
 import pytest
 
 from dicom_node.reading import geometry
-from dicom_node.reading.header import read_header, run_label
+from dicom_node.reading.header import read_header
 from dicom_node.reading.source import open_source
 from dicom_node.reading.support import ENHANCED_XA, XA
+from dicom_node.reading.views import run_label
 from dicom_node.results.instance import item
 from harness.xa import groups, xa_file
 
