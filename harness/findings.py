@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.arteries import artery_of
 from engine.findings import Analysis, DiameterCurve, Lesion, Measurement, Observation
 
 
@@ -60,3 +61,10 @@ class FixedEngine:
         # A lesion's own `frame_index` counts back from the key frame.
         lesions = tuple(replace(x, frame_index=key_index - x.frame_index) for x in self.lesions)
         return Analysis("analysed", None, key_index, lesions, run.calibration, "fixed 1.0")
+
+
+def sited(*segments, ds_percent=65.0, reference_px=12.0, x=50, y=40, **changes):
+    """A measured lesion in one segment, in either of two, or at no known site."""
+    lesion = lesion_at(x, y, ds_percent, reference_px)
+    artery = artery_of(segments[0]) if segments else None
+    return replace(lesion, **{"segments": segments, "artery": artery} | changes)

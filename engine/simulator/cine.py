@@ -13,7 +13,7 @@ from engine.simulator.imaging import Imaging
 from engine.simulator.paths import CENTRE, SIZE, STEP_PX, Path, Values, direction
 from engine.simulator.scenes import Content, Scene
 
-_MM_PER_PIXEL = 0.25
+MM_PER_PIXEL = 0.25
 _BEAT_MS = 850.0
 _TRANSIT_PX = 700.0
 """The length of a main vessel."""
@@ -52,6 +52,18 @@ def simulate_run(
         scene = scenes.coronary(rng, lesions, plain=True, case=case)
     else:
         scene = scenes.random_scene(rng, content)
+    return film(rng, scene, frames, frame_ms, size, noise, beating=content != "other")
+
+
+def film(
+    rng: np.random.Generator,
+    scene: Scene,
+    frames: int,
+    frame_ms: float = 1000 / 15,
+    size: int = SIZE,
+    noise: float = 0.012,
+    beating: bool = True,
+) -> SimulatedRun:
     scene = replace(
         scene,
         background=backgrounds.resized(scene.background, size),
@@ -60,7 +72,7 @@ def simulate_run(
     beats = np.arange(frames) * frame_ms / _BEAT_MS + rng.random()
     # Systole takes the first third of a beat; the heart is nearly still before the next R wave.
     contraction = (1 - np.cos(np.pi * np.interp(beats % 1, [0, 0.35, 0.85], [0, 1, 0]))) / 2
-    swing = 0 if content == "other" else direction(rng.normal(0.6, 0.5)) * rng.uniform(12, 22)
+    swing = direction(rng.normal(0.6, 0.5)) * rng.uniform(12, 22) if beating else 0
     imaging = Imaging(blur_px=0.8, noise=noise, grain_px=0.5)
     truth, filling = [], []
     for index in range(frames):
@@ -69,7 +81,7 @@ def simulate_run(
         truth.append(render(rng, moment, imaging))
         filling.append(_dose(moment) / _dose(scene) * SIZE / size if scene.arteries else 0.0)
     peaks = (np.arange(1, beats[-1] + 1) - beats[0]) * _BEAT_MS / frame_ms
-    mm = _MM_PER_PIXEL * SIZE / size
+    mm = MM_PER_PIXEL * SIZE / size
     run = Run(
         frames=tuple(moment.frame for moment in truth),
         frame_ms=frame_ms,

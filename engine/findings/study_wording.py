@@ -1,0 +1,104 @@
+"""What a study's results say in words, so that the report, the SR and the console say the same."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from engine.findings import wording
+from engine.findings.lesion import Lesion
+from engine.findings.sighting import StudyRun
+from engine.findings.study import ARTERIES, Study, StudyLesion
+from engine.findings.wording import counted, sentence
+
+NO_LESIONS = "No lesion was detected. This does not show that the arteries are normal."
+NOT_ANALYSED = "No run was analysed, so nothing can be said of the arteries."
+LEADING = "The figures are those of the worst view whose frames agree. Views are never averaged."
+
+
+def headline(study: Study) -> str:
+    return "; ".join([findings(study), *_gaps(study)])
+
+
+def findings(study: Study) -> str:
+    """Such as "2 lesions, worst proximal LAD DS 72%"."""
+    if not study.analysed:
+        return "Not analysed"
+    if not study.lesions:
+        hidden = sum(bool(run.analysis.hidden_stenoses) for run in study.runs)
+        left_out = f"Stenoses left out of {counted(hidden, 'run')}"
+        return left_out if hidden else "No lesion detected"
+    worst, count = study.lesions[0], len(study.lesions)
+    words = ["worst" * (count > 1), worst.site, verdict(worst.lead.lesion)]
+    doubt = "Up to " * any(lesion.may_be for lesion in study.lesions)
+    return f"{doubt}{counted(count, 'lesion')}, {' '.join(filter(None, words))}"
+
+
+def _gaps(study: Study) -> list[str]:
+    unseen = [artery for artery in ARTERIES if study.coverage(artery) == "not seen"]
+    failed = sum(run.analysis.status == "failed" for run in study.runs)
+    return [
+        *([f"{listed(unseen)} not seen"] if unseen and study.analysed else []),
+        *([f"{failed} of {counted(len(study.runs), 'run')} failed"] if failed else []),
+    ]
+
+
+def caveat(study: Study) -> str:
+    """What it means that a study has no lesion to show."""
+    if not study.analysed:
+        return NOT_ANALYSED
+    if any(run.analysis.hidden_stenoses for run in study.runs):
+        return f"{findings(study)}, as the setting min_ds_percent asks."
+    return NO_LESIONS
+
+
+def verdict(lesion: Lesion) -> str:
+    return f"DS {lesion.ds_percent:.0f}%" if lesion.measurement else wording.no_number(lesion)
+
+
+def site(lesion: StudyLesion) -> str:
+    return sentence(lesion.site or "site not identified")
+
+
+def listed(words: Iterable[object], last: str = "and") -> str:
+    *first, final = map(str, words)
+    return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def run_tally(study: Study) -> str:
+    counts = Counter(run.analysis.status for run in study.runs)
+    parts = (f"{counts[s]} {s}" for s in ("analysed", "skipped", "failed") if counts[s])
+    return f"{counted(len(study.runs), 'run')}: {', '.join(parts)}"
+
+
+def run_label(study: Study, run: StudyRun, frame_index: int | None = None) -> str:
+    return f"{study.name_of(run)} {run.view.projection(frame_index)}".strip()
+
+
+def coverage(study: Study) -> dict[str, str]:
+    """For each artery."""
+    words = {"not seen": "not seen, so not assessed", "unknown": "not known whether it was seen"}
+    return {
+        artery: words.get(study.coverage(artery))
+        or f"seen in {counted(len(study.runs_showing(artery)), 'run')}"
+        for artery in ARTERIES
+    }
+
+
+def notes(study: Study, lesion: StudyLesion) -> list[str]:
+    """What a reader must know besides the leading view's figures."""
+    lead, said = lesion.lead, []
+    if lesion.may_be:
+        said.append(f"May be the same as lesion {listed(lesion.may_be, 'or')}.")
+    if not lead.is_steady:
+        said.append(f"DS varies by {lead.lesion.ds_spread:.0f} points between frames.")
+    for other in lesion.sightings:
+        if (other.lesion.ds_percent or 0) > (lead.lesion.ds_percent or 100):
+            name = study.name_of(other.run)
+            said.append(f"{name} reads {verdict(other.lesion)}, but its frames disagree.")
+    if without := study.runs_without(lesion):
+        said.append(f"Not found in {listed(map(study.name_of, without))}.")
+    balloons = [run for run in study.runs if run.analysis.reason == "balloon"]
+    if balloons:
+        before = study.number_of(lead.run) < study.number_of(balloons[0])
+        when = "before" if before else "after"
+        said.append(f"Measured {when} the balloon of {study.name_of(balloons[0])}.")
+    return said
