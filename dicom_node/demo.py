@@ -5,16 +5,19 @@ import math
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from dicom_node import records
 from dicom_node.config.loading import PREFIX
 from dicom_node.network import stand_in
 from dicom_node.results.xa import write_xa
 from dicom_node.service.node import Node
+from engine.findings import Analysis
+from engine.findings.wording import length_text
 from engine.simulator import simulate_run
 from engine.simulator.arteries import TrueLesion
 from storage.queue.states import BUSY_JOBS
@@ -52,7 +55,7 @@ class Trip:
     seconds: float
     returned: list[str]
     """The kinds of object that the PACS now holds."""
-    summary: dict[str, Any] | None
+    analysis: Analysis | None
     picture: Path | None
 
 
@@ -99,29 +102,35 @@ def round_trip(node: Node, pacs: stand_in.StandInPacs, path: Path) -> Trip | str
     if job.folder is None:
         return Trip(job, seconds, returned, None, None)
     folder = node.store.spool.path(job.folder)
-    summary = json.loads((folder / "result.json").read_text())
     picture = None
     if (folder / "picture.png").exists():
         picture = node.config_path.with_name(f"picture-{job_id}.png")
         shutil.copyfile(folder / "picture.png", picture)
-    return Trip(job, seconds, returned, summary, picture)
+    return Trip(job, seconds, returned, records.read(node.store, job_id), picture)
 
 
-def beside_truth(summary: dict[str, Any], truth: TrueLesion) -> list[tuple[str, str, str]]:
+def beside_truth(
+    analysis: Analysis, truths: Sequence[TrueLesion | None]
+) -> list[tuple[str, str, str]]:
     """Each figure's name, measured value and true value. Empty if the stenosis was missed."""
-    measured = [lesion for lesion in summary["lesions"] if lesion["mld_point"]]
-    found = min(measured, key=lambda x: math.dist(x["mld_point"], truth.mld_point), default=None)
-    if found is None or math.dist(found["mld_point"], truth.mld_point) > truth.length_px:
+    pairs = [
+        (math.dist(lesion.point, truth.mld_point), lesion.measurement, truth)
+        for lesion in analysis.lesions
+        if lesion.measurement and (truth := truths[lesion.frame_index])
+    ]
+    if not pairs:
         return []
-    mm = summary["mm_per_pixel"][1]
+    distance_px, found, truth = min(pairs, key=lambda pair: pair[0])
+    if distance_px > truth.length_px:
+        return []
     return [
-        ("Diameter stenosis", f"{found['ds_percent']:.0f} %", f"{truth.ds_percent:.0f} %"),
+        ("Diameter stenosis", f"{found.ds_percent:.0f} %", f"{truth.ds_percent:.0f} %"),
         *(
-            (name, f"{found[f'{key}_mm']:.2f} mm", f"{getattr(truth, f'{key}_px') * mm:.2f} mm")
-            for name, key in (
-                ("Minimum lumen diameter", "mld"),
-                ("Reference diameter", "reference"),
-                ("Lesion length", "length"),
+            (name, length_text(analysis, measured_px), length_text(analysis, true_px))
+            for name, measured_px, true_px in (
+                ("Minimum lumen diameter", found.mld_px, truth.mld_px),
+                ("Reference diameter", found.reference_px, truth.reference_px),
+                ("Lesion length", found.length_px, truth.length_px),
             )
         ),
     ]

@@ -13,6 +13,7 @@ COLUMNS = (
     *("patient", "study", "study_year", "job", "view", "frames", "key_frame", "lesion_count"),
     *("lesion", "artery", "segment", "score", "ds_percent", "mld_mm", "reference_mm", "length_mm"),
     *("mld_px", "reference_px", "length_px", "x0", "y0", "x1", "y1", "origin", "model", "notice"),
+    *("id", "frame", "kind", "site", "left_out_count"),
 )
 IDENTIFIERS = (
     *("patient_id", "patient_name", "accession_number", "study_date", "study_uid"),
@@ -31,7 +32,7 @@ def lesions_csv(store: Store, cohort: Cohort, identified: bool = False) -> Itera
         year = re.match(r"\d{4}(?=\.?\d\d\.?\d\d$)", row.study_date)
         # The label starts with the series and instance numbers, which help to find the patient.
         view = re.sub(r"\b[SI]-?\d+\b", "", row.label).strip()
-        values = row._asdict() | {"study_year": year and year[0], "view": view}
+        values = row._asdict() | {"study_year": year and year[0], "view": view, "id": row.uid}
         values["notice"] = RESEARCH_USE
         yield csv_line(values[name] for name in columns)
 

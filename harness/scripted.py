@@ -18,11 +18,14 @@ WORKER = (
     "-c",
     f"import sys; sys.path.insert(0, {str(ROOT)!r}); import harness.scripted as s; s.work()",
 )
-CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "slow": 906}
+CUES = {"crash": 901, "hang": 902, "hog": 903, "raise": 904, "slow": 906, "two": 907}
 
 
 class ScriptedEngine:
-    """Decodes every frame, and finds one lesion in the middle of the last."""
+    """Decodes every frame, and finds one lesion in the middle of the last.
+
+    On the cue "two", the first frame has a possible occlusion as well.
+    """
 
     model = "scripted 1.0"
 
@@ -31,13 +34,13 @@ class ScriptedEngine:
 
     def analyse(self, run, frame_index=None, box=None):
         from engine.findings import Analysis
-        from harness.findings import lesion_at
+        from harness.findings import lesion_at, unmeasured_at
 
         cue = {value: name for name, value in CUES.items()}.get(run.frame_ms)
         if cue == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
         if cue == "raise":
-            raise KeyError("Secret^Name")
+            raise ValueError("Secret^Name")
         ballast = b"x" * 600_000_000 if cue == "hog" else b""
         time.sleep(600 if ballast or cue == "hang" else 1.5 if cue == "slow" else 0)
         for frame in run.frames:
@@ -45,6 +48,8 @@ class ScriptedEngine:
         key_index = len(run.frames) - 1 if frame_index is None else frame_index
         lesion = replace(lesion_at(columns / 2, rows / 2), frame_index=key_index)
         lesions = (lesion,) if min(rows, columns) >= 64 else ()
+        if cue == "two":
+            lesions += (unmeasured_at(20, 50, "gap"),)
         return Analysis("analysed", None, key_index, lesions, run.calibration, self.model)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -92,17 +92,42 @@ jobs = _table(
     _required("created_at", Time),
     sa.Column("started_at", Time),
     sa.Column("finished_at", Time),
+    # From here to `severity`, derived from the job's analysis.
     sa.Column("key_frame", sa.Integer),
     sa.Column("model", sa.Text),
     sa.Column("lesion_count", sa.Integer),
     sa.Column("worst_ds_percent", sa.Double),
+    sa.Column("occlusion_count", sa.Integer),
+    # Stenoses that a raised `min_ds_percent` kept out of the results.
+    sa.Column("left_out_count", sa.Integer),
+    sa.Column("severity", sa.Double),
     sa.Column("folder", sa.Text),
+    # The kinds of object that have been rendered, even those that came to no object.
+    sa.Column("kinds_made", sa.JSON),
     sa.Index("jobs_in_turn", "state", "priority", "id"),
     sa.Index("jobs_by_state", "state", "id"),
     sa.Index("jobs_by_instance", "instance_id"),
     sa.Index("jobs_by_finish", "finished_at"),
 )
 
+# Apart from the jobs, so that no list loads a record.
+analyses = sa.Table(
+    "analyses",
+    metadata,
+    sa.Column(
+        "job_id",
+        sa.Integer,
+        sa.ForeignKey("jobs.id", ondelete="CASCADE"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    # A migration clears this to have the job's columns and lesions derived again.
+    _required("is_indexed", sa.Boolean),
+    _required("record"),
+    sa.Index("analyses_to_index", "is_indexed"),
+)
+
+LESION_FACTS = ("uid", "frame", "kind", "site", "artery", "segment")
 LESION_FIGURES = (
     *("score", "x0", "y0", "x1", "y1", "ds_percent"),
     *("mld_px", "reference_px", "length_px", "mld_mm", "reference_mm", "length_mm"),
@@ -115,8 +140,17 @@ lesions = _table(
     *(sa.Column(name, sa.Double) for name in LESION_FIGURES),
     sa.Column("artery", sa.Text),
     sa.Column("segment", sa.Text),
+    # The lesion's id in its analysis. Null where the job has no record.
+    sa.Column("uid", sa.Text),
+    sa.Column("frame", sa.Integer),
+    sa.Column("kind", sa.Text),
+    sa.Column("site", sa.Text),
+    sa.Column("severity", sa.Double),
     sa.Index("lesions_by_job", "job_id"),
 )
+
+UNMADE = ""
+"""The UIDs and file name of a result that stands in for objects not yet rendered."""
 
 results = _table(
     "results",

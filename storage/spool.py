@@ -68,6 +68,13 @@ class Spool:
         sync(shelf)
         return name
 
+    def add(self, partial: Path, name: str) -> None:
+        """Moves a partial folder's files durably into a kept folder."""
+        for path in list(partial.iterdir()):
+            sync(path)
+            path.replace(self.path(name) / path.name)
+        sync(self.path(name))
+
     def names(self) -> Iterator[str]:
         for pattern in ("partial/*", "runs/*/*", "results/*/*"):
             for path in self.root.glob(pattern):

@@ -96,7 +96,7 @@ class Store:
                     f"{self.spool.root} holds runs, but the database is empty. Restore the "
                     "database, correct database_url, or choose an empty data_dir."
                 )
-            config = Config(attributes={"connection": db})
+            config = Config(attributes={"connection": db, "spool": self.spool})
             config.set_main_option("script_location", "storage:migrations")
             try:
                 command.upgrade(config, "head")

@@ -15,6 +15,7 @@ from dicom_node.terminal import print_table, printable
 
 if TYPE_CHECKING:
     from dicom_node.demo import Trip
+    from engine.findings import Analysis
     from engine.simulator.arteries import TrueLesion
 
 
@@ -79,30 +80,34 @@ def _report(trip: "Trip | str", truth: "list[TrueLesion | None]") -> bool:
     if isinstance(trip, str):
         typer.echo(f"Not taken: {printable(trip)}\n")
         return False
-    job, summary = trip.job, trip.summary
-    if summary and job.state == "analysed":
-        typer.echo(f"{summary['summary']}, in frame {job.key_frame} of {job.frames}")
+    job, analysis = trip.job, trip.analysis
+    if analysis and job.state == "analysed":
+        typer.echo(f"{analysis.summary}, in frame {job.key_frame} of {job.frames}")
         typer.echo(f"Back at the PACS after {trip.seconds:.1f} s: {', '.join(trip.returned)}")
     else:
         typer.echo(f"{job.state.capitalize()}: {printable(job.reason)}")
     went_well = job.state in ("analysed", "skipped") and not job.delivery_failed
     if truth:
-        true_lesion = job.key_frame and truth[job.key_frame - 1]
-        figures = beside_truth(summary, true_lesion) if summary and true_lesion else []
+        figures = beside_truth(analysis, truth) if analysis else []
         if figures:
             print_table(("", "measured", "true"), figures)
         else:
             typer.echo("The simulated stenosis was not measured.")
             went_well = False
-    elif summary and summary["lesions"]:
-        unit = "mm" if summary["mm_per_pixel"] else "px"
-        keys = ("ds_percent", f"mld_{unit}", f"reference_{unit}", f"length_{unit}")
-        print_table(
-            ("lesion", "DS %", f"MLD {unit}", f"reference {unit}", f"length {unit}", ""),
-            (
-                (number, *(lesion[key] for key in keys), lesion["reason"])
-                for number, lesion in enumerate(summary["lesions"], 1)
-            ),
-        )
+    elif analysis and analysis.lesions:
+        _print_lesions(analysis)
     typer.echo(f"Picture: {trip.picture}\n" if trip.picture else "")
     return went_well
+
+
+def _print_lesions(analysis: "Analysis") -> None:
+    from engine.findings.wording import length_text, no_number, why_not_measured
+
+    rows = []
+    for number, lesion in enumerate(analysis.lesions, 1):
+        figures = [no_number(lesion), "", "", ""]
+        if found := lesion.measurement:
+            lengths = (found.mld_px, found.reference_px, found.length_px)
+            figures = [f"{found.ds_percent:.0f} %", *(length_text(analysis, px) for px in lengths)]
+        rows.append((number, lesion.frame, lesion.site, *figures, why_not_measured(lesion)))
+    print_table(("lesion", "frame", "site", "DS", "MLD", "reference", "length", ""), rows)

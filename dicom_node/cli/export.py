@@ -22,7 +22,8 @@ def export(
     until: Annotated[datetime | None, day_option("The last study date.")] = None,
     patients: PatientsOption = None,
     min_ds: Annotated[
-        float | None, typer.Option(min=0, max=100, help="Only lesions of at least this DS, in %.")
+        float | None,
+        typer.Option(min=0, max=100, help="Only this DS (%) or more, and possible occlusions."),
     ] = None,
     all_runs: Annotated[
         bool, typer.Option("--all-runs", help="Also a row for each run without such a lesion.")

@@ -1,5 +1,6 @@
 """Commands that only look: status, jobs, show and audit."""
 
+import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,18 @@ from storage.queue.states import JobFilter
 if TYPE_CHECKING:
     from storage.records.history import Page
     from storage.schema import Row
+
+LESION_COLUMNS = {
+    "number": "lesion",
+    "ds_percent": "DS %",
+    "mld_px": "MLD px",
+    "reference_px": "reference px",
+    "mld_mm": "MLD mm",
+    "reference_mm": "reference mm",
+    "frame": "frame",
+    "kind": "kind",
+    "site": "site",
+}
 
 PageOption = Annotated[int, typer.Option(min=1, help="Page 1 holds the newest.")]
 
@@ -79,35 +92,28 @@ def jobs(
 
 def show(job: JobArgument, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Show one job with its lesions, files and deliveries."""
+    from dicom_node import records
     from storage.records import history
 
     with administration(config) as operations:
         detail = history.job_detail(operations.store, job)
+        analysis = records.read(operations.store, job)
         folder = detail.job.folder and operations.store.spool.path(detail.job.folder)
     if as_json:
-        print_json(detail)
+        print_json(vars(detail) | {"result": analysis and json.loads(analysis.to_json())})
         return
-    about = detail.job._asdict() | {"folder": folder}
+    about = detail.job._asdict() | {"folder": folder, "result": analysis and analysis.summary}
     for key in (
-        *("state", "reason", "origin", "source", "patient_id", "accession_number", "study_uid"),
-        *("sop_instance_uid", "label", "created_at", "finished_at", "model", "key_frame", "folder"),
+        *("state", "reason", "result", "origin", "source", "patient_id", "accession_number"),
+        *("study_uid", "sop_instance_uid", "label", "created_at", "finished_at", "model"),
+        *("key_frame", "folder"),
     ):
         if about[key]:
             typer.echo(f"{key.replace('_', ' '):18}{printable(about[key])}")
     if detail.lesions:
         print_table(
-            ("lesion", "DS %", "MLD px", "reference px", "MLD mm", "reference mm"),
-            (
-                (
-                    row.number,
-                    row.ds_percent,
-                    row.mld_px,
-                    row.reference_px,
-                    row.mld_mm,
-                    row.reference_mm,
-                )
-                for row in detail.lesions
-            ),
+            list(LESION_COLUMNS.values()),
+            ([getattr(row, name) for name in LESION_COLUMNS] for row in detail.lesions),
         )
     if detail.deliveries:
         print_table(
@@ -137,10 +143,15 @@ def audit(
     _point_to_next(found)
 
 
-def _note(job: "Row") -> str | None:
-    if job.delivery_failed:
-        return "a delivery failed"
-    return "waiting for a peer" if job.delivery_waiting else job.reason
+def _note(job: "Row") -> str:
+    notes = {
+        "possible occlusion": job.occlusion_count,
+        f"{job.left_out_count} left out by min_ds_percent": job.left_out_count,
+        "a delivery failed": job.delivery_failed,
+        "waiting for a peer": job.delivery_waiting and not job.delivery_failed,
+        job.reason: job.reason,
+    }
+    return "; ".join(note for note, holds in notes.items() if holds)
 
 
 def _point_to_next(page: "Page") -> None:

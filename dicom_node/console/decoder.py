@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 
 from dicom_node.reading.source import Source, open_source
+from dicom_node.results.window import Window
 from dicom_node.supervised import serve
 from engine.errors import UnreadableError
 
 JPEG_QUALITY = 92
 THUMBNAIL_PX = 320
+MARGIN = 0.1
+"""Wider than for one frame, as the others may be darker or brighter."""
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,11 @@ class _Windowed:
     source: Source
     rows: int
     columns: int
-    black: float
-    white: float
+    window: Window
     """One window for the whole run, since a window for each frame would flicker."""
 
     def jpeg(self, index: int, is_thumbnail: bool) -> bytes:
-        spread = (self.source.run.frames[index] - self.black) * (255 / (self.white - self.black))
-        grey = np.clip(spread + 0.5, 0, 255).astype(np.uint8)
-        if self.source.hidden is not None:
-            grey[self.source.hidden] = 0
+        grey = self.window.show(self.source.run.frames[index], self.source.hidden)
         zoom = THUMBNAIL_PX / max(grey.shape)
         size = max(round(self.columns * zoom), 1), max(round(self.rows * zoom), 1)
         shown = cv2.resize(grey, size, interpolation=cv2.INTER_AREA) if is_thumbnail else grey
@@ -56,10 +54,8 @@ def _answer(question: tuple[Path, dict[str, Any]]) -> dict[str, Any]:
 def _open(path: Path) -> _Windowed:
     source = open_source(path)
     middle = source.run.frames[len(source.run.frames) // 2]
-    darkest, brightest = map(float, np.percentile(middle[::4, ::4], (0.1, 99.8)))
-    margin = max(0.1 * (brightest - darkest), 0.05)
     rows, columns = middle.shape
-    return _Windowed(source, rows, columns, max(darkest - margin, 0), min(brightest + margin, 1))
+    return _Windowed(source, rows, columns, Window.around(middle, MARGIN))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """How values read on a page, and the geometry of the diameter curve."""
 
-import math
 import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from engine.findings import wording
+from dicom_node.results.curve import ticks
+from engine.findings import Measurement, Point
 from engine.findings.run import Calibration
-from storage.schema import now
+from storage.schema import Row, now
 
 KIND_NAMES = {
     "seg": "Segmentation",
@@ -75,14 +75,23 @@ def grade(ds_percent: float) -> str:
     return "severe" if shown >= 70 else "moderate" if shown >= 50 else "mild"
 
 
-def calibration_text(result: dict[str, Any]) -> str:
-    if not result["mm_per_pixel"]:
-        return wording.calibration_text(None)
-    row_mm, column_mm = result["mm_per_pixel"]
-    return wording.calibration_text(Calibration(row_mm, column_mm, result["calibration"]))
+def is_empty_box(job: Row) -> bool:
+    """A box is the visitor's guess, so without a figure or an occlusion it is no finding."""
+    return bool(job.box) and job.worst_ds_percent is None and not job.occlusion_count
 
 
-def points(outline: list[list[float]]) -> str:
+def downloads(names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Files and their labels. Further objects of a kind are numbered: key_image-2.dcm."""
+    for first, label in FILE_NAMES.items():
+        stem, suffix = first.split(".")
+        name, number = first, 1
+        while name in names:
+            yield name, label if number == 1 else f"{label} {number}"
+            number += 1
+            name = f"{stem}-{number}.{suffix}"
+
+
+def points(outline: Iterable[Point]) -> str:
     return " ".join(f"{x},{y}" for x, y in outline)
 
 
@@ -98,11 +107,11 @@ class Plot:
     y_ticks: list[tuple[float, str]]
 
 
-def plot(lesion: dict[str, Any], mm_per_pixel: list[float] | None) -> Plot:
-    curve, unit = lesion["curve"], mm_per_pixel[1] if mm_per_pixel else 1
-    along = curve["position_px"]
+def plot(measurement: Measurement, calibration: Calibration | None) -> Plot:
+    curve, unit = measurement.curve, calibration.column_mm if calibration else 1
+    along = curve.position_px
     length_px = max(along[-1] - along[0], 1)
-    top_px = 1.12 * max(*curve["diameter_px"], *curve["reference_px"], 1)
+    top_px = 1.12 * max(*curve.diameter_px, *curve.reference_px, 1)
 
     def x(position_px: float) -> float:
         return round((position_px - along[0]) / length_px * PLOT_WIDTH, 1)
@@ -110,20 +119,14 @@ def plot(lesion: dict[str, Any], mm_per_pixel: list[float] | None) -> Plot:
     def y(diameter_px: float) -> float:
         return round((1 - diameter_px / top_px) * PLOT_HEIGHT, 1)
 
-    def line(values: list[float]) -> str:
-        return points([[x(at), y(value)] for at, value in zip(along, values, strict=True)])
+    def line(values: Iterable[float]) -> str:
+        return points(zip(map(x, along), map(y, values), strict=True))
 
     return Plot(
-        line(curve["diameter_px"]),
-        line(curve["reference_px"]),
-        (x(curve["lesion_span_px"][0]), x(curve["lesion_span_px"][1])),
-        (x(curve["mld_position_px"]), y(lesion["mld_px"])),
-        [(x(along[0] + tick / unit), f"{tick:g}") for tick in _ticks(length_px * unit, 7)],
-        [(y(tick / unit), f"{tick:g}") for tick in _ticks(top_px * unit, 5)],
+        line(curve.diameter_px),
+        line(curve.reference_px),
+        (x(curve.lesion_span_px[0]), x(curve.lesion_span_px[1])),
+        (x(curve.mld_position_px), y(measurement.mld_px)),
+        [(x(along[0] + tick / unit), f"{tick:g}") for tick in ticks(length_px * unit, 7)],
+        [(y(tick / unit), f"{tick:g}") for tick in ticks(top_px * unit, 5)],
     )
-
-
-def _ticks(end: float, at_most: int) -> list[float]:
-    power = 10 ** math.floor(math.log10(end / at_most))
-    step = next(power * factor for factor in (1, 2, 5, 10) if end / (power * factor) <= at_most)
-    return [step * index for index in range(int(end / step) + 1)]

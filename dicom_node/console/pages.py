@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dicom_node import records
 from dicom_node.console import display
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
@@ -32,6 +33,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals.update(wording=wording, display=display, states=states)
+templates.tests["empty_box"] = display.is_empty_box
 templates.filters.update(
     sentence=wording.sentence,
     **{
@@ -123,7 +125,7 @@ def run(request: Request, visit: Visit, job: NamedJob) -> Response:
         study=read_study(visit.store, job.id),
         cine=cine,
         why_no_cine=why_no_cine,
-        result=visit.result(job),
+        analysis=records.read(visit.store, job.id),
         files=visit.files(job),
         detail=detail,
     )

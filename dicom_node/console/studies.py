@@ -1,5 +1,6 @@
 """A study as a cardiologist reads it: runs and lesions, worst first."""
 
+import math
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -36,7 +37,8 @@ def read_study(store: Store, job_id: int) -> Study:
     runs = sorted(
         (job for job in jobs if job.is_current),
         key=lambda job: (
-            -(job.worst_ds_percent or 0),
+            -(job.severity if job.severity is not None else -math.inf),
+            -(job.left_out_count or 0),
             -(job.lesion_count or 0),
             job.state != "analysed",
         ),
@@ -44,6 +46,6 @@ def read_study(store: Store, job_id: int) -> Study:
     found = (
         sa.select(lesions)
         .where(lesions.c.job_id.in_([run.id for run in runs if run.lesion_count]))
-        .order_by(lesions.c.ds_percent.desc().nulls_last(), lesions.c.id)
+        .order_by(lesions.c.severity.desc(), lesions.c.job_id, lesions.c.number)
     )
     return Study(runs, jobs, store.rows(found))

@@ -1,10 +1,9 @@
 """What a route is given: the node, on behalf of one visitor, and the job that the path names."""
 
-import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
@@ -49,10 +48,6 @@ class Visitor:
         """The job's result files by name; none once retention has removed them."""
         paths = self.store.spool.path(job.folder).glob("*") if job.folder else ()
         return {path.name: path for path in sorted(paths)}
-
-    def result(self, job: Row) -> dict[str, Any] | None:
-        path = self.files(job).get("result.json")
-        return json.loads(path.read_bytes()) if path else None
 
 
 async def _visitor(request: Request) -> Visitor:

@@ -13,7 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dicom_node.config import Config, Peer, load_config
-from storage import retention, status
+from storage import analyses, retention, status
 from storage.errors import StorageError
 from storage.queue import intake, jobs, nodes, outbox, peers
 from storage.queue.jobs import Order
@@ -32,7 +32,13 @@ class Echo:
 def open_store(config: Config) -> Store:
     url = config.database_url.get_secret_value() if config.database_url else None
     try:
-        return Store(config.data_dir, url)
+        store = Store(config.data_dir, url)
+        if analyses.to_index(store):
+            # Only after a migration, so that other commands are spared the engine's imports.
+            from dicom_node.records import index_migrated
+
+            index_migrated(store)
+        return store
     except OSError as error:
         raise StorageError(
             f"data_dir: cannot use {config.data_dir}: {error.strerror}. Run as the user who owns "

@@ -1,21 +1,24 @@
-"""Claims jobs, hands each to a worker process, and records how it ended."""
+"""Claims jobs and renderings, hands each to a worker process, and records how it ended."""
 
 import errno
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import structlog
 
+from dicom_node import records
 from dicom_node.config import Config
-from dicom_node.results.kinds import DEFAULT_KINDS
+from dicom_node.results.kinds import DEFAULT_KINDS, Reference, with_companions
 from dicom_node.service.loop import Loop
+from dicom_node.service.tasks import Analyse, Answer, Render
 from dicom_node.supervised import Child, ChildError, command_for
 from engine.options import EngineOptions
-from storage import schema
-from storage.queue import jobs
+from storage.queue import jobs, outbox, renderings
+from storage.queue.renderings import Rendering
 from storage.schema import Row
 from storage.spool import remove
 from storage.store import Store
@@ -34,7 +37,8 @@ class Supervisor:
         self._store, self._config, self._owner = store, current_config, owner
         self._worker = Child(COMMAND)
         self._options: EngineOptions | None = None
-        self._claimed: Row | None = None
+        self._put_back: Callable[..., None] | None = None
+        """Returns the work in hand to its queue."""
         self._is_cut_off = False
         self.engine: dict[str, str] | None = None
         """The worker's `model` and `device`, while it is ready."""
@@ -52,17 +56,23 @@ class Supervisor:
         self._drop_worker()
 
     def _step(self) -> bool:
-        if self._claimed:
-            # The last step could not record the job's end, and the heartbeat keeps its lease.
-            jobs.put_back(self._store, self._claimed, wait_s=PAUSE_S)
-            self._claimed = None
+        if self._put_back:
+            # The last step could not record the work's end, and the heartbeat keeps its lease.
+            self._put_back(wait_s=PAUSE_S)
+            self._put_back = None
         if self.loop.stopping.is_set() or not self._is_ready():
             return False
-        self._claimed = jobs.claim(self._store, self._owner)
-        if self._claimed is None:
+        if rendering := renderings.claim(self._store, self._owner):
+            self._put_back = partial(renderings.put_back, self._store, rendering)
+            give_up = partial(renderings.give_up, self._store, rendering)
+            self._work("rendering", rendering.job, partial(self._render, rendering), give_up)
+        elif job := jobs.claim(self._store, self._owner):
+            self._put_back = partial(jobs.put_back, self._store, job)
+            give_up = partial(jobs.give_up, self._store, job)
+            self._work("analysis", job, partial(self._analyse, job), give_up)
+        else:
             return False
-        self._work(self._claimed)
-        self._claimed = None
+        self._put_back = None
         return True
 
     def _is_ready(self) -> bool:
@@ -97,50 +107,72 @@ class Supervisor:
                 break
         return {"error": problem}
 
-    def _work(self, job: Row) -> None:
-        limits, started = self._config().workers, time.perf_counter()
+    def _work(
+        self, name: str, job: Row, do: Callable[[Path], None], give_up: Callable[[str, int], str]
+    ) -> None:
+        assert self._put_back
         folder = self._store.spool.partial(self._owner)
         folder.mkdir(mode=0o700)
         try:
-            task = self._task(job) | {"folder": str(folder)}
-            completion = _completion(self._worker.ask((self._options, task), limits))
-            if jobs.finish(self._store, job, completion, folder):
-                ms = round(1000 * (time.perf_counter() - started))
-                log.info(completion.state, job=job.id, lesions=len(completion.lesions), ms=ms)
+            do(folder)
         except ChildError as error:
             self._drop_worker()
             if self._is_cut_off:
-                jobs.put_back(self._store, job)
+                self._put_back()
             elif error.errno in DISK_FULL:
-                jobs.put_back(self._store, job, "Waiting for disk space.", PAUSE_S)
+                self._put_back("Waiting for disk space.", PAUSE_S)
                 log.warning("no room for results", job=job.id)
                 self.loop.stopping.wait(1)
             else:
-                reason = f"The analysis {error}."
-                state = jobs.give_up(self._store, job, reason, limits.max_attempts)
-                log.error("analysis ended", job=job.id, state=state, reason=reason)
+                reason = f"The {name} {error}."
+                state = give_up(reason, self._config().workers.max_attempts)
+                log.error(f"{name} ended", job=job.id, state=state, reason=reason)
         finally:
             remove(folder)
 
-    def _task(self, job: Row) -> dict[str, Any]:
-        kinds = {kind for kinds in job.destinations.values() for kind in kinds}
-        return {
-            "file": str(self._store.spool.path(job.file)),
-            "frame_index": job.frame_index,
-            "box": job.box,
-            "kinds": sorted(kinds or DEFAULT_KINDS),
-            "predecessors": [
-                (result.sop_class_uid, result.sop_instance_uid, result.series_instance_uid)
-                for result in jobs.predecessors(self._store, job)
-            ],
-        }
+    def _analyse(self, job: Row, folder: Path) -> None:
+        started = time.perf_counter()
+        wanted = {kind for kinds in job.destinations.values() for kind in kinds}
+        kinds = with_companions(wanted or DEFAULT_KINDS)
+        file, box = self._store.spool.path(job.file), job.box and tuple(job.box)
+        predecessors = _references(jobs.predecessors(self._store, job))
+        answer = self._ask(Analyse(file, folder, kinds, predecessors, job.frame_index, box))
+        analysis = answer.analysis
+        completion = jobs.Completion(
+            analysis.status, records.entry(analysis), kinds, answer.results
+        )
+        if jobs.finish(self._store, job, completion, folder):
+            ms = round(1000 * (time.perf_counter() - started))
+            log.info(analysis.status, job=job.id, lesions=len(analysis.lesions), ms=ms)
+
+    def _render(self, rendering: Rendering, folder: Path) -> None:
+        store, job = self._store, rendering.job
+        analysis = records.read(store, job.id)
+        file = job.file and store.spool.path(job.file)
+        if not (file and file.exists() and analysis):
+            lost = "its analysis. Re-analyse the job" if analysis is None else "the run's pixels"
+            reason = f"It cannot be made, because the node no longer holds {lost}."
+            renderings.give_up(store, rendering, reason)
+            log.error("rendering ended", job=job.id, state="failed", reason=reason)
+            return
+        made = store.rows(outbox.objects_of(job.id))
+        key_images = _references(result for result in made if result.kind == "key_image")
+        predecessors = _references(jobs.predecessors(store, job))
+        answer = self._ask(
+            Render(file, folder, rendering.kinds, predecessors, analysis, key_images)
+        )
+        if renderings.finish(store, rendering, answer.results, folder):
+            log.info("rendered", job=job.id, kinds=sorted(rendering.kinds))
+        else:
+            renderings.put_back(store, rendering, wait_s=PAUSE_S)
+
+    def _ask(self, task: Analyse | Render) -> Answer:
+        return self._worker.ask((self._options, task), self._config().workers)
 
     def _drop_worker(self) -> None:
         self.engine = None
         self._worker.close()
 
 
-def _completion(fields: dict[str, Any]) -> jobs.Completion:
-    columns = (*schema.LESION_FIGURES, "artery", "segment")
-    lesions = [{name: lesion.get(name) for name in columns} for lesion in fields["lesions"]]
-    return replace(jobs.Completion(**fields), lesions=lesions)
+def _references(results: Iterable[Row]) -> list[Reference]:
+    return [Reference(x.sop_class_uid, x.sop_instance_uid, x.series_instance_uid) for x in results]

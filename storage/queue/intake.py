@@ -1,7 +1,6 @@
 """Takes in an object: keeps its file, and decides whether it is new work."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ import sqlalchemy as sa
 from storage import schema
 from storage.queue import jobs, outbox
 from storage.queue.jobs import Order
+from storage.queue.states import OPEN_JOBS
 from storage.records import audit
 from storage.schema import Row, instances, now, results
 from storage.spool import remove
@@ -36,6 +36,7 @@ class Instance:
 class Admission:
     outcome: Literal["queued", "held", "skipped", "repeat", "own"]
     job_id: int
+    keeps_file: bool = field(default=False, compare=False)
 
 
 def admit(store: Store, instance: Instance, source: str, partial: Path, order: Order) -> Admission:
@@ -43,7 +44,7 @@ def admit(store: Store, instance: Instance, source: str, partial: Path, order: O
     name = store.spool.keep(partial)
     # After an error the commit may yet have happened, so the file is left to the orphan sweep.
     admission = _decide(store, instance, source, name, order, None)
-    if admission.outcome not in ("queued", "held"):
+    if not admission.keeps_file:
         remove(store.spool.path(name))
     store.job_bell.ring()
     store.delivery_bell.ring()
@@ -91,12 +92,12 @@ def _earlier_jobs(db: sa.Connection, instance: Instance) -> list[Row]:
     """The jobs of objects that arrived under the same UID, newest first."""
     about = [instances.c[name] for name in ("version", "digest", "study_uid", "patient_id")]
     query = (
-        sa.select(schema.jobs, *about)
+        sa.select(schema.jobs, instances.c.file, *about)
         .join(instances)
         .where(instances.c.sop_instance_uid == instance.sop_instance_uid)
         .where(instances.c.version.is_not(None))
         .order_by(schema.jobs.c.id.desc())
-        .with_for_update(of=schema.jobs)
+        .with_for_update()
     )
     return list(db.execute(query))
 
@@ -105,7 +106,7 @@ def _known(
     db: sa.Connection, instance: Instance, earlier: list[Row], file: str | None, order: Order
 ) -> Admission | None:
     made_by = sa.select(results.c.job_id).filter_by(sop_instance_uid=instance.sop_instance_uid)
-    if own := db.execute(made_by).first():
+    if instance.sop_instance_uid and (own := db.execute(made_by).first()):
         return Admission("own", own.job_id)
     same = [job for job in earlier if job.digest == instance.digest and job.origin != "measure"]
     if file is None:
@@ -116,20 +117,30 @@ def _known(
         return None
     served = {peer for job in analysed for peer in job.destinations}
     wanted = {peer: kinds for peer, kinds in order.destinations.items() if peer not in served}
-    _extend(db, analysed[0], wanted, order.priority)
-    return Admission("repeat", analysed[0].id)
+    # A re-analysis that failed or was dismissed has nothing to give.
+    fruitful = (job for job in analysed if job.state in (*OPEN_JOBS, "analysed"))
+    return _repeat(db, next(fruitful, analysed[0]), file, replace(order, destinations=wanted))
 
 
-def _extend(
-    db: sa.Connection, job: Row, destinations: Mapping[str, Sequence[str]], priority: int
-) -> None:
-    """A repeat that is routed to further peers gets them the one set of results."""
-    priority = min(priority, job.priority)
-    if destinations or priority != job.priority:
-        change = {"destinations": {**job.destinations, **destinations}, "priority": priority}
+def _repeat(db: sa.Connection, job: Row, file: str, order: Order) -> Admission:
+    """A repeat that is routed to further peers gets them the one set of results.
+
+    If retention has removed the run, this copy takes its place, to render their objects from.
+    If the results are gone too, the run is analysed again for those peers.
+    """
+    is_analysed = job.state == "analysed"
+    restores = is_analysed and job.file is None and bool(order.destinations)
+    if restores:
+        db.execute(instances.update().filter_by(id=job.instance_id), {"file": file})
+    if is_analysed and job.folder is None and order.destinations:
+        return Admission("queued", jobs.insert(db, job.instance_id, order), restores)
+    priority = min(order.priority, job.priority)
+    if order.destinations or priority != job.priority:
+        change = {"destinations": {**job.destinations, **order.destinations}, "priority": priority}
         db.execute(schema.jobs.update().filter_by(id=job.id), change)
-    if job.folder:
-        outbox.enqueue(db, job.id, destinations, priority)
+    if is_analysed:
+        outbox.enqueue(db, job.id, order.destinations, priority)
+    return Admission("repeat", job.id, restores)
 
 
 def _add_job(
@@ -151,8 +162,8 @@ def _add_job(
                 f"Has the SOP Instance UID of job {job.id}, but other content or encoding. "
                 "Retry it to analyse it too, or dismiss it."
             )
-            return Admission("held", jobs.insert(db, instance_id, order, "held", reason))
-    return Admission("queued", jobs.insert(db, instance_id, order))
+            return Admission("held", jobs.insert(db, instance_id, order, "held", reason), True)
+    return Admission("queued", jobs.insert(db, instance_id, order), True)
 
 
 def _was_turned_away(job: Row) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from storage import schema
+from storage import analyses, schema
 from storage.errors import StorageError
 from storage.queue import outbox
 from storage.queue.moves import move_job
@@ -49,11 +49,9 @@ class Order:
 @dataclass(frozen=True)
 class Completion:
     state: Literal["analysed", "skipped", "failed"]
-    reason: str | None = None
-    key_frame: int | None = None
-    model: str | None = None
-    lesions: Sequence[Mapping[str, Any]] = ()
-    """Rows for `schema.lesions`, without job and number."""
+    analysis: analyses.Entry
+    kinds: Sequence[str] = ()
+    """The kinds of object that were rendered."""
     results: Sequence[Mapping[str, str]] = ()
     """Rows for `schema.results`, without job, in sending order."""
 
@@ -93,16 +91,7 @@ def claim(store: Store, owner: str) -> Row | None:
 def finish(store: Store, job: Row, completion: Completion, partial: Path) -> bool:
     """Stores the folder of results, then queues their deliveries. False if the claim was lost."""
     folder = store.spool.keep(partial)
-    stenoses = [row["ds_percent"] for row in completion.lesions if row["ds_percent"] is not None]
-    summary = {
-        "reason": completion.reason,
-        "key_frame": completion.key_frame,
-        "model": completion.model,
-        "lesion_count": len(completion.lesions) if completion.state == "analysed" else None,
-        "worst_ds_percent": max(stenoses, default=None),
-        "folder": folder,
-        "finished_at": now(),
-    }
+    summary = {"folder": folder, "kinds_made": list(completion.kinds), "finished_at": now()}
     with store.transaction() as db:
         done = db.execute(
             _while_claimed(job, "finish", completion.state)
@@ -110,11 +99,11 @@ def finish(store: Store, job: Row, completion: Completion, partial: Path) -> boo
             .returning(jobs.c.destinations, jobs.c.priority)
         ).first()
         if done:
-            for number, lesion in enumerate(completion.lesions, 1):
-                db.execute(schema.lesions.insert(), {**lesion, "job_id": job.id, "number": number})
+            analyses.put(db, job.id, completion.analysis)
             for result in completion.results:
                 db.execute(schema.results.insert(), {**result, "job_id": job.id})
-            outbox.enqueue(db, job.id, done.destinations, done.priority)
+            if completion.state == "analysed":
+                outbox.enqueue(db, job.id, done.destinations, done.priority)
             audit.count(db, completion.state)
     store.delivery_bell.ring()
     # A first try that failed as bad input left a folder, which a retry replaces.
@@ -162,6 +151,7 @@ def retry(store: Store, job_id: int, actor: str) -> None:
         change = {"reason": None, "due_at": now(), "finished_at": None} | _NEW_COUNTS
         if not db.execute(move_job("retry", "queued").filter_by(id=job_id), change).rowcount:
             raise StorageError(f"Job {job_id} is {job.state}; only held and failed jobs retry.")
+        analyses.forget(db, job_id)
         audit.record(db, actor, "retry", job_id)
     store.job_bell.ring()
 
@@ -191,16 +181,17 @@ def reanalyse(store: Store, job_id: int, order: Order, actor: str) -> int:
 def predecessors(store: Store, job: Row) -> list[Row]:
     """The result objects that a re-analysis supersedes.
 
-    They are those of the run's latest job that was sent anywhere, or else of its latest job.
+    They are those of the latest job to end before it that was sent anywhere, or else of the latest.
     """
     if job.origin != "reanalysis":
         return []
     earlier = store.row(
         sa.select(jobs.c.id)
         .filter_by(instance_id=job.instance_id, state="analysed")
+        .where(jobs.c.finished_at < job.finished_at if job.finished_at else sa.true())
         .order_by(outbox.exists_for_job().desc(), jobs.c.origin == "measure", jobs.c.id.desc())
     )
-    return store.rows(sa.select(schema.results).filter_by(job_id=earlier.id)) if earlier else []
+    return store.rows(outbox.objects_of(earlier.id)) if earlier else []
 
 
 def _with_file(job_id: int) -> sa.Select[Any]:

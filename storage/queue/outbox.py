@@ -11,7 +11,7 @@ from storage.queue.moves import move_delivery
 from storage.queue.nodes import LEASE
 from storage.queue.states import OPEN_DELIVERIES, DeliveryState
 from storage.records import audit
-from storage.schema import Row, deliveries, instances, jobs, now, peers, results
+from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
 BATCH = 20
@@ -25,8 +25,19 @@ Verdict = Literal["delivered", "uncommitted", "pending", "failed"]
 def enqueue(
     db: sa.Connection, job_id: int, destinations: Mapping[str, Sequence[str]], priority: int
 ) -> int:
-    """Makes the job's objects due at these peers, whether or not they went there before."""
-    made = db.execute(sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)).all()
+    """Makes the job's objects due at these peers, whether or not they went there before.
+
+    A kind that is not made yet gets a stand-in, which `storage.queue.renderings` replaces.
+    """
+    of_this_job = sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)
+    job = db.execute(sa.select(jobs.c.id, jobs.c.kinds_made).filter_by(id=job_id)).one()
+    known = {result.kind for result in db.execute(of_this_job)}.union(job.kinds_made or ())
+    names = ("sop_class_uid", "sop_instance_uid", "series_instance_uid", "file_name")
+    for kind in dict.fromkeys(kind for kinds in destinations.values() for kind in kinds):
+        if kind not in known:
+            stand_in = dict.fromkeys(names, UNMADE) | {"job_id": job_id, "kind": kind}
+            db.execute(results.insert(), stand_in)
+    made = db.execute(of_this_job).all()
     due = {"reason": None, "attempts": 0, "owner": None, "due_at": now()}
     keys = [
         {"result_id": result.id, "peer": peer}
@@ -47,7 +58,7 @@ def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[R
     turn = (
         sa.select(deliveries.c.id)
         .filter_by(state=state, peer=peer)
-        .where(deliveries.c.due_at <= now(), ~resting)
+        .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade())
         .order_by(*_IN_TURN)
     )
     if store.row(turn) is None:
@@ -86,7 +97,8 @@ def release(store: Store, owner: str, peer: str | None = None) -> None:
     """Ends the leases on deliveries that were claimed and not tried."""
     held = deliveries.c.state.in_(OPEN_DELIVERIES) & (deliveries.c.owner == owner)
     if peer:
-        held &= deliveries.c.peer == peer
+        # The rest are leased by the node's workers, and not by the peer's sender.
+        held &= (deliveries.c.peer == peer) & ~is_unmade()
     with store.transaction(durable=False) as db:
         db.execute(deliveries.update().where(held), {"owner": None, "due_at": now()})
 
@@ -138,20 +150,31 @@ def commit(
 
 
 def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]], actor: str) -> int:
-    """Sends the job's stored objects, UIDs unchanged, and returns how many deliveries are due."""
+    """Sends the job's objects, UIDs unchanged, and returns how many deliveries are due."""
     with store.transaction() as db:
-        query = sa.select(jobs).join(instances).where(jobs.c.id == job_id).with_for_update()
-        job = db.execute(query).first()
-        if job is None or job.state != "analysed":
-            raise StorageError(f"Job {job_id} has no results to send.")
+        about = (instances.c.file, instances.c.sop_instance_uid)
+        query = sa.select(jobs, *about).join(instances).where(jobs.c.id == job_id)
+        job = db.execute(query.with_for_update()).first()
+        if job is None or job.state != "analysed" or not job.sop_instance_uid:
+            raise StorageError(f"Job {job_id} has no DICOM results to send.")
         if job.folder is None:
             raise StorageError(f"Retention has removed the results of job {job_id}.")
+        unmade = set().union(*destinations.values()) - kinds_made(db, job)
+        if unmade and job.file is None:
+            raise StorageError(
+                f"Nothing was sent: job {job_id} has no {' or '.join(sorted(unmade))}, and the "
+                "node no longer holds the run that it would be made from. Have the PACS send "
+                "it again with a rule that names the peer, or leave that out of its `objects`."
+            )
         queued = enqueue(db, job_id, destinations, job.priority)
+        if not queued:
+            raise StorageError(f"Job {job_id} has nothing for {' or '.join(destinations)}.")
         everywhere = {**job.destinations, **destinations}
         db.execute(jobs.update().filter_by(id=job_id), {"destinations": everywhere})
         db.execute(peers.update().where(peers.c.name.in_(destinations)), {"retry_at": None})
         audit.record(db, actor, "resend", job_id, f"to {', '.join(destinations)}")
     store.delivery_bell.ring()
+    store.job_bell.ring()
     return queued
 
 
@@ -159,18 +182,19 @@ def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
     """Makes one job's, or every job's, failed and waiting deliveries due now."""
     stuck = move_delivery("retry", "pending").where(deliveries.c.owner.is_(None))
     if job_id is not None:
-        stuck = stuck.where(_of_job(job_id))
+        stuck = stuck.where(of_job(job_id))
     with store.transaction() as db:
         retried = db.execute(stuck, {"attempts": 0, "due_at": now()}).rowcount
         if retried:
             db.execute(peers.update(), {"retry_at": None})
             audit.record(db, actor, "retry", job_id, f"{retried} deliveries")
     store.delivery_bell.ring()
+    store.job_bell.ring()
     return retried
 
 
 def cancel(db: sa.Connection, job_id: int) -> int:
-    still_open = move_delivery("cancel", "cancelled").where(_of_job(job_id))
+    still_open = move_delivery("cancel", "cancelled").where(of_job(job_id))
     return db.execute(still_open, {"owner": None}).rowcount
 
 
@@ -178,6 +202,23 @@ def detailed() -> sa.Select[Any]:
     about = [column for column in results.c if column.name != "id"]
     joined = deliveries.join(results).join(jobs)
     return sa.select(deliveries, *about, jobs.c.folder).select_from(joined)
+
+
+def objects_of(job_id: int) -> sa.Select[Any]:
+    """The job's result objects, in the order in which they were made."""
+    made = sa.select(results).filter_by(job_id=job_id).where(results.c.file_name != UNMADE)
+    return made.order_by(results.c.id)
+
+
+def kinds_made(db: sa.Connection, job: Row) -> set[str]:
+    return {result.kind for result in db.execute(objects_of(job.id))}.union(job.kinds_made or ())
+
+
+def is_unmade() -> sa.ColumnElement[bool]:
+    """Whether the enclosing query's delivery waits for its object to be rendered."""
+    stand_in = results.alias()
+    ids = sa.select(stand_in.c.id).where(stand_in.c.sop_instance_uid == UNMADE)
+    return deliveries.c.result_id.in_(ids)
 
 
 def exists_for_job(*states: str) -> sa.Exists:
@@ -189,5 +230,5 @@ def exists_for_job(*states: str) -> sa.Exists:
     return any_state.where((deliveries.c.state + "").in_(states)) if states else any_state
 
 
-def _of_job(job_id: int) -> sa.ColumnElement[bool]:
+def of_job(job_id: int) -> sa.ColumnElement[bool]:
     return deliveries.c.result_id.in_(sa.select(results.c.id).filter_by(job_id=job_id))

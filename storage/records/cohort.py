@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.records.current import is_current
-from storage.schema import LESION_FIGURES, Row, instances, jobs, lesions
+from storage.schema import LESION_FACTS, LESION_FIGURES, Row, instances, jobs, lesions
 from storage.store import Store
 
 JOBS_A_PAGE = 500
@@ -23,6 +23,7 @@ class Cohort:
     job_ids: Collection[int] | None = None
     """Exactly these analyses, instead of each run's current one."""
     min_ds_percent: float | None = None
+    """A possible occlusion has no DS, and passes any."""
     with_clear_runs: bool = False
     """Adds a row without a lesion for each run that has none to show."""
 
@@ -57,7 +58,7 @@ def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
 def _lesions(cohort: Cohort) -> sa.Select[Any]:
     shown = lesions.c.job_id == jobs.c.id
     if cohort.min_ds_percent is not None:
-        shown &= lesions.c.ds_percent >= cohort.min_ds_percent
+        shown &= lesions.c.severity >= cohort.min_ds_percent
     of_run = (
         *("patient_id", "patient_name", "accession_number", "study_date", "study_uid"),
         *("sop_instance_uid", "label", "frames"),
@@ -67,10 +68,11 @@ def _lesions(cohort: Cohort) -> sa.Select[Any]:
             _first_object_with("patient_id").label("patient"),
             _first_object_with("study_uid").label("study"),
             jobs.c.id.label("job"),
-            *(jobs.c[name] for name in ("origin", "model", "key_frame", "lesion_count")),
+            *(jobs.c[name] for name in ("origin", "model", "key_frame")),
+            *(jobs.c[name] for name in ("lesion_count", "left_out_count")),
             *(instances.c[name] for name in of_run),
             lesions.c.number.label("lesion"),
-            *(lesions.c[name] for name in ("artery", "segment", *LESION_FIGURES)),
+            *(lesions.c[name] for name in (*LESION_FACTS, *LESION_FIGURES)),
         )
         .select_from(jobs.join(instances).join(lesions, shown, isouter=cohort.with_clear_runs))
         .order_by(jobs.c.id, lesions.c.number)

@@ -15,6 +15,7 @@ from storage.store import Store
 PAGE_SIZE = 50
 _LARGEST_ID = 2**31 - 1
 _SEARCHED = ("patient_id", "patient_name", "accession_number", "study_date", "source")
+_SUMMED = ("lesion_count", "occlusion_count", "left_out_count")
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
             sa.func.count().filter(counts).label("objects"),
             sa.func.count().filter(counts, job.state == "analysed").label("analysed"),
             sa.func.count().filter(job.state.in_(OPEN_JOBS)).label("unfinished"),
-            sa.func.coalesce(sa.func.sum(job.lesion_count).filter(counts), 0).label("lesion_count"),
+            *(sa.func.coalesce(sa.func.sum(job[x]).filter(counts), 0).label(x) for x in _SUMMED),
             sa.func.max(job.worst_ds_percent).filter(counts).label("worst_ds_percent"),
             sa.func.max(job.id).label("job_id"),
         )
@@ -130,7 +131,7 @@ def job_detail(store: Store, job_id: int) -> JobDetail:
     return JobDetail(
         get_job(store, job_id),
         store.rows(sa.select(lesions).filter_by(job_id=job_id).order_by(lesions.c.number)),
-        store.rows(sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)),
+        store.rows(outbox.objects_of(job_id)),
         store.rows(outbox.detailed().where(jobs.c.id == job_id).order_by(deliveries.c.id)),
     )
 

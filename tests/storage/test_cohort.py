@@ -1,8 +1,9 @@
+from dataclasses import replace
 from datetime import date
 
-from harness.queue import analyse, arrive
+from harness.queue import FOUND, NOT_READ, analyse, arrive
 from storage.queue import jobs
-from storage.queue.jobs import Completion, Order
+from storage.queue.jobs import Order
 from storage.records import cohort
 from storage.records.cohort import Cohort, lesion_rows
 
@@ -20,7 +21,7 @@ def test_a_run_counts_once_by_its_latest_whole_analysis(store):
     jobs.reanalyse(store, first, Order("measure"), "test")
     measured = analyse(store)
     jobs.reanalyse(store, first, Order("reanalysis"), "test")
-    analyse(store, "failed")
+    analyse(store, NOT_READ)
     assert jobs_in(store) == [second]
     assert jobs_in(store, job_ids=[first, measured]) == [first, measured]
     arrive(store, "1.1", content=b"corrected", patient_id="P2")
@@ -46,9 +47,8 @@ def test_dates_and_patients_choose_the_cohort_across_pages(store, monkeypatch):
 def test_runs_without_a_lesion_are_rows_only_when_asked_for(store):
     arrive(store, "1.1")
     with_lesion = analyse(store)
-    clear = arrive(store, "1.2").job_id
-    (folder := store.spool.partial("test")).mkdir()
-    jobs.finish(store, jobs.claim(store, "node"), Completion("analysed", model="m 1"), folder)
+    arrive(store, "1.2")
+    clear = analyse(store, replace(FOUND, lesions=()))
     assert jobs_in(store, min_ds_percent=70) == [with_lesion]
     assert jobs_in(store, min_ds_percent=71) == []
     rows = lesion_rows(store, Cohort(with_clear_runs=True))

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from harness.queue import analyse, arrive, deliver
+from harness.queue import NOT_READ, analyse, arrive, deliver
 from storage import retention
 from storage.queue import intake, jobs
 from storage.queue.intake import Admission, Instance
@@ -41,7 +41,7 @@ def test_one_uid_in_another_study_is_a_run_of_its_own(store, change):
 
 def test_a_damaged_object_does_not_block_its_sound_copy(store):
     arrive(store, content=b"damaged")
-    analyse(store, "failed")
+    analyse(store, NOT_READ)
     assert arrive(store).outcome == "queued"
 
 

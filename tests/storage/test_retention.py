@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from harness.queue import analyse, arrive, complete, deliver
+from harness.queue import SKIPPED, analyse, arrive, complete, deliver
 from storage import backup, retention
 from storage.errors import StorageError
 from storage.queue import jobs
@@ -54,7 +54,7 @@ def test_retention_never_removes_unfinished_work_or_undelivered_results(store, l
 def test_a_quota_removes_the_oldest_and_no_more(store):
     for number in range(4):
         arrive(store, f"1.{number}", content=bytes(100))
-        analyse(store, "skipped")
+        analyse(store, SKIPPED)
     assert retention.apply_retention(store, YEAR, max_bytes=250) == 2
     assert [bool(job.file) for job in history.search_jobs(store).rows] == [True, True, False, False]
 

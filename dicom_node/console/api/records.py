@@ -1,5 +1,6 @@
 """Reading: status, studies, jobs, frames, files and the audit trail."""
 
+import json
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
@@ -9,6 +10,7 @@ from dicom_node.console import studies
 from dicom_node.console.api import shapes
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
+from storage import analyses
 from storage.queue.states import JobFilter
 from storage.records import history
 from storage.records.cohort import Cohort
@@ -54,9 +56,10 @@ def list_jobs(visit: Visit, q: str = "", state: JobFilter | None = None, page: i
 def job_detail(visit: Visit, job: NamedJob) -> Any:
     """The job with its result, deliveries and files."""
     visit.note_view(job)
+    record = analyses.record_of(visit.store, job.id)
     return {
         "job": job,
-        "result": visit.result(job),
+        "result": record and json.loads(record),
         "deliveries": history.job_detail(visit.store, job.id).deliveries,
         "files": list(visit.files(job)),
     }

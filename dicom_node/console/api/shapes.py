@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from engine.findings import LesionKind
 from storage.queue.states import DeliveryState, JobState
 from storage.status import PeerStatus
 
@@ -48,6 +49,8 @@ class Job(Identified):
     origin: str
     key_frame: int | None = Field(description="Counts from 1.")
     lesion_count: int | None
+    occlusion_count: int | None = Field(description="Possible occlusions, which have no DS.")
+    left_out_count: int | None = Field(description="Stenoses under a raised `min_ds_percent`.")
     worst_ds_percent: float | None
     model: str | None
     created_at: datetime
@@ -62,7 +65,7 @@ class Delivery(Shape):
     state: DeliveryState
     reason: str | None
     attempts: int
-    sop_instance_uid: str
+    sop_instance_uid: str = Field(description="Empty until the object has been made.")
     sent_at: datetime | None
 
 
@@ -79,12 +82,18 @@ class StudySummary(Identified):
     analysed: int
     unfinished: int
     lesion_count: int
+    occlusion_count: int
+    left_out_count: int
     worst_ds_percent: float | None
 
 
 class Lesion(Shape):
     job_id: int
     number: int
+    id: str | None = Field(validation_alias="uid", description="As in result.json and in DICOM.")
+    frame: int = Field(description="Counts from 1.")
+    kind: LesionKind
+    site: str | None
     artery: str | None
     segment: str | None
     ds_percent: float | None

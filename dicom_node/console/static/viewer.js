@@ -52,7 +52,9 @@ async function catchUp() {
       return toast(error.message, true);
     }
     shown.textContent = current = number;
-    viewer.classList.toggle("on-key-frame", number === keyFrame);
+    for (const marks of viewer.querySelectorAll("#findings > g")) {
+      marks.classList.toggle("in-view", Number(marks.dataset.frame) === number);
+    }
   }
 }
 
@@ -144,6 +146,9 @@ stage.addEventListener("wheel", (event) => {
 play.addEventListener("click", togglePlay);
 slider.addEventListener("input", () => go(slider.valueAsNumber));
 document.getElementById("key").addEventListener("click", () => go(keyFrame));
+for (const button of document.querySelectorAll("[data-go]")) {
+  button.addEventListener("click", () => go(Number(button.dataset.go)));
+}
 document.getElementById("find").addEventListener("click", () => {
   go(current);
   measure(current);
@@ -160,5 +165,5 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   act();
 });
-show(slider.valueAsNumber);
+show(location.hash.match(/^#frame-(\d+)$/)?.[1] ?? slider.valueAsNumber);
 document.querySelector(".strip [aria-current]")?.scrollIntoView({ block: "nearest" });

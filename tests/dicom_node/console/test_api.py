@@ -194,6 +194,8 @@ def test_a_run_whose_files_are_gone_still_shows_its_finding(site, tmp_path):
         db.execute(schema.instances.update().filter_by(id=job.instance_id), {"file": None})
     page = site.api.get(f"/jobs/{job.id}").text
     assert "65%" in page and "have been removed" in page and "Re-analyse<" not in page
+    assert "Diameter curve" in page
+    assert site.api.get(f"/api/jobs/{job.id}").json()["result"]["lesions"][0]["ds_percent"] == 65
     assert "1.26 <small>mm" in site.api.get(f"/studies/{job.id}").text
 
 

@@ -122,6 +122,20 @@ def test_a_sent_run_is_seen_to_finish_and_plays_from_its_key_frame(world, page, 
     assert dcmread(download.value.path()).Modality == "SEG"
 
 
+def test_each_lesion_is_drawn_on_its_own_frame(world, page, tmp_path):
+    job = arrive(world, tiny_run(tmp_path / "run.dcm", cue="two"))
+    page.goto(f"/studies/{job.id}")
+    page.locator("#lesions tbody a").first.click()
+    shown, labels = page.locator("#shown"), page.locator("#findings text:visible")
+    expect(shown).to_have_text("1")
+    expect(labels).to_have_text(["1 · occlusion?"])
+    page.keyboard.press("ArrowRight")
+    expect(labels).to_have_count(0)
+    button(page, "Frame 3").click()
+    expect(shown).to_have_text("3")
+    expect(labels).to_have_text(["2 · 65%"])
+
+
 @pytest.mark.parametrize("wheel", [0, -200])
 def test_a_dragged_box_is_measured_in_source_pixels_and_not_sent(world, page, tmp_path, wheel):
     # 64 rows of tall pixels by 96 columns show as 128 by 96.

@@ -3,19 +3,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicom_node.console import display
-from engine.findings import Analysis
-from engine.findings.layout import lesion_dict
+from engine.findings.run import Calibration
 from harness.findings import lesion_at
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.floats(1, 99), st.floats(2, 200), st.floats(0.02, 2))
 def test_the_curves_axis_reads_the_minimum_diameter(ds_percent, reference_px, mm):
-    lesion = lesion_dict(Analysis("analysed", None, 0), lesion_at(50, 50, ds_percent, reference_px))
-    plot = display.plot(lesion, [1.0, mm])
+    found = lesion_at(50, 50, ds_percent, reference_px).measurement
+    plot = display.plot(found, Calibration(1.0, mm, "header"))
     (zero_y, _), (top_y, top_label) = plot.y_ticks[0], plot.y_ticks[-1]
     read_mm = (zero_y - plot.mld[1]) / (zero_y - top_y) * float(top_label)
-    assert read_mm == pytest.approx(lesion["mld_px"] * mm, abs=0.01 * reference_px * mm)
+    assert read_mm == pytest.approx(found.mld_px * mm, abs=0.01 * reference_px * mm)
     last_x, last_label = plot.x_ticks[-1]
     assert plot.mld[0] / last_x * float(last_label) == pytest.approx(30 * mm, rel=0.01)
 

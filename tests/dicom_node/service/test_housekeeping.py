@@ -6,7 +6,7 @@ from dicom_node.service import housekeeping
 from dicom_node.service.operations import open_store
 from harness.node import files_in, running_node, write_config
 from harness.pacs import Pacs, wait_until
-from harness.queue import analyse, arrive
+from harness.queue import SKIPPED, analyse, arrive
 from storage.records import history
 from storage.schema import now
 
@@ -22,7 +22,7 @@ def test_a_running_node_does_its_chores(tmp_path):
         )
         with closing(open_store(load_config(path))) as store:
             arrive(store)
-            analyse(store, "skipped")
+            analyse(store, SKIPPED)
         with running_node(path=path) as node:
             wait_until(lambda: not files_in(node.store))
             wait_until(lambda: node.operations("test").status().peers["PACS"].reached_at)

@@ -1,10 +1,12 @@
 import errno
 import os
+import re
 from io import BytesIO
 
 import psutil
 import pytest
 from PIL import Image
+from structlog.testing import capture_logs
 
 from dicom_node.config import ConfigError
 from harness.node import CALLER, files_in, running_node, settled, write_config
@@ -34,13 +36,22 @@ def test_runs_that_break_their_worker_are_held_and_the_rest_flow_on(node, tmp_pa
         node.reload("test")
         held += outcomes(node, tmp_path, *cues)
     sound = held.pop()
-    causes = ["longer than 0.5 s", "crashed its worker (Killed)", "more than 500 MB", "KeyError"]
+    causes = ["longer than 0.5 s", "crashed its worker (Killed)", "more than 500 MB", "ValueError"]
     for job, cause in zip(held, causes, strict=True):
         assert job.state == "held"
         assert cause in job.reason
         assert "Secret" not in job.reason
     assert (sound.state, sound.key_frame, sound.lesion_count) == ("analysed", 3, 1)
     assert files_in(node.store, "partial") == []
+
+
+def test_a_fault_in_the_engine_leaves_its_place_in_the_job_and_the_log(node, tmp_path):
+    with capture_logs() as lines:
+        (job,) = outcomes(node, tmp_path, "raise")
+        (line,) = wait_until(lambda: [x for x in lines if x["event"] == "analysis ended"])
+    assert re.search(r"raised ValueError at scripted.py:\d+ < process.py:\d+", job.reason)
+    assert (job.state, line["job"], line["reason"]) == ("held", job.id, job.reason)
+    assert "Secret" not in str(lines)
 
 
 def test_a_worker_killed_while_idle_costs_no_job_a_try(node, tmp_path):

@@ -12,15 +12,18 @@ import pytest
 import sqlalchemy as sa
 from pydicom.uid import ExplicitVRLittleEndian
 
-from dicom_node.config import load_config
+from dicom_node import records
+from dicom_node.config import Config, load_config
+from dicom_node.service.operations import open_store
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
 from harness.console import running_site
 from harness.node import settled
-from harness.pacs import Pacs, body_of, send
+from harness.pacs import Pacs, body_of, send, wait_until
 from harness.programs import missing, program
 from storage.queue.jobs import recover
+from storage.records import history
 from storage.store import DATABASE_FILE, Store
 
 COMMIT = "fc078f1"
@@ -44,9 +47,9 @@ class Released:
     tables: dict[str, list[dict]]
     """Every row, as the release left it."""
 
-    def site(self, pacs):
+    def site(self, pacs, **peer):
         database = {"database_url": self.database_url} if self.database_url else {}
-        settings = {"peers": [pacs.peer()], "housekeeping": {"keep_days": 36500}}
+        settings = {"peers": [pacs.peer(**peer)], "housekeeping": {"keep_days": 36500}}
         return running_site(self.data_dir.parent, **settings, **database)
 
     def folder(self, name):
@@ -128,6 +131,39 @@ def test_every_job_can_be_read_in_the_console(released):
             assert before.items() <= after.items()
         (lesion,) = site.api.get(f"/api/studies/{released.jobs['removed']}").json()["lesions"]
         assert (lesion["ds_percent"], lesion["mld_mm"]) == (65, 1.26)
+
+
+def test_a_possible_occlusion_now_leads_and_every_lesion_has_its_frame(released):
+    with Pacs() as pacs, released.site(pacs) as site:
+        found = {
+            name: [
+                (x["kind"], x["frame"], x["site"], bool(x["id"]))
+                for x in site.api.get(f"/api/studies/{released.jobs[name]}").json()["lesions"]
+            ]
+            for name in ("occluded", "removed")
+        }
+        assert "Possible occlusion" in site.api.get("/jobs").text
+    assert found == {
+        "occluded": [("possible occlusion", 3, "mid RCA", True), ("stenosis", 3, "mid LAD", True)],
+        "removed": [("stenosis", 3, "LAD", False)],
+    }
+
+
+def test_an_object_that_the_release_never_made_is_made_for_a_new_peer(released):
+    with Pacs() as pacs, released.site(pacs, objects=["sr_3d"]) as site:
+        assert site.node.operations("test").resend(released.jobs["delivered"]) == 1
+        wait_until(lambda: "delivered" in [x.PatientID for x in pacs.of_modality("SR")])
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff", b'{"format": 1}', None])
+def test_a_damaged_result_file_costs_its_job_no_figure(released, damage):
+    path = released.folder("delivered") / "result.json"
+    path.unlink() if damage is None else path.write_bytes(damage)
+    config = {"data_dir": released.data_dir, "database_url": released.database_url}
+    with closing(open_store(Config(**config))) as store:
+        assert records.read(store, released.jobs["delivered"]) is None
+        assert history.job_detail(store, released.jobs["delivered"]).lesions[0].ds_percent == 65
+        assert records.read(store, released.jobs["uploaded"]).summary == "1 lesion, DS 65%"
 
 
 @pytest.mark.parametrize("name", ["sqlite", "postgresql", "config", "config/docker"])

@@ -1,0 +1,38 @@
+"""What a supervisor asks of its worker, and the answer. Importing this loads no renderer."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dicom_node.results.kinds import Kind, Reference
+from engine.findings import Analysis, Box
+
+
+@dataclass(frozen=True)
+class Task:
+    file: Path
+    folder: Path
+    """An empty folder for the results."""
+    kinds: Collection[Kind]
+    predecessors: Sequence[Reference]
+
+
+@dataclass(frozen=True)
+class Analyse(Task):
+    frame_index: int | None
+    box: Box | None
+
+
+@dataclass(frozen=True)
+class Render(Task):
+    """Further objects of an analysis that is already stored."""
+
+    analysis: Analysis
+    key_images: Sequence[Reference]
+
+
+@dataclass(frozen=True)
+class Answer:
+    analysis: Analysis
+    results: Sequence[dict[str, str]]
+    """Rows for `storage.schema.results`, in sending order."""
