@@ -7,6 +7,8 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from dicom_node.console import running_console
+from dicom_node.console.links import sign_in_link
+from dicom_node.console.secret import read_secret
 from dicom_node.service.node import Node
 from harness.node import running_node
 from harness.ohif import CHROMIUM_FLAGS
@@ -43,23 +45,30 @@ class Client(requests.Session):
 @dataclass(frozen=True)
 class Site:
     node: Node
-    link: str
     address: str
     secret: str
     api: Client
+
+    @property
+    def link(self):
+        """A new one each time."""
+        return sign_in_link(self.node.config.data_dir)
 
 
 @contextmanager
 def running_site(folder=None, console=None, **settings):
     settings["console"] = ANY_PORT | (console or {})
     with running_node(folder, **settings) as node, running_console(node) as link:
-        address, secret = link.split("/sign-in#")
+        address, secret = link.partition("/sign-in#")[0], read_secret(node.config.data_dir)
         with Client(address, secret) as api:
-            yield Site(node, link, address, secret, api)
+            yield Site(node, address, secret, api)
 
 
 @contextmanager
-def chromium():
+def chromium(without=None):
+    """`without` lists switches of Playwright's own to leave out."""
     flags = [flag for flag in CHROMIUM_FLAGS if "swiftshader" not in flag]
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program("chromium"), args=flags)
+        yield driver.chromium.launch(
+            executable_path=program("chromium"), args=flags, ignore_default_args=without
+        )

@@ -65,15 +65,21 @@ def has_run(config: "Config") -> bool:
     return (config.data_dir / "runs").exists()
 
 
+def config_of_node(config_file: Path | None, *, creates: bool = False) -> "Config":
+    from dicom_node.config import config_path, load_config
+
+    config = load_config(config_path(config_file), routes=False)
+    if not creates and not has_run(config):
+        raise fail(f"No node has run in {config.data_dir}. Name its file with --config.")
+    return config
+
+
 @contextmanager
 def administration(config_file: Path | None, *, creates: bool = False) -> Iterator["Operations"]:
-    from dicom_node.config import config_path, load_config
     from dicom_node.service.operations import Operations, open_store
 
     with plain_errors(), database_errors():
-        config = load_config(config_path(config_file), routes=False)
-        if not creates and not has_run(config):
-            raise fail(f"No node has run in {config.data_dir}. Name its file with --config.")
+        config = config_of_node(config_file, creates=creates)
         with closing(open_store(config)) as store:
             yield Operations(store, config, f"command line ({_user()})")
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dicom_node.cli.common import ConfigOption, administration, fail
+from dicom_node.cli.common import ConfigOption, administration, config_of_node, fail, plain_errors
 
 
 def console(
@@ -16,16 +16,20 @@ def console(
         bool, typer.Option("--renew", help="Make a new secret first, which signs everyone out.")
     ] = False,
 ) -> None:
-    """Print the link that signs in to the web console."""
-    from dicom_node.console.secret import ADDRESS_FILE, read_secret, renew_secret, sign_in_link
+    """Print a link that signs in to the web console, once and within ten minutes."""
+    from dicom_node.console.links import sign_in_link
+    from dicom_node.console.secret import read_secret, renew_secret
 
-    with administration(config) as operations:
-        data_dir = operations.config.data_dir
-        address_file = data_dir / ADDRESS_FILE
-        if not (secret or address_file.exists()):
-            raise fail("No console is running. If the node is, its log says why.")
+    # The database is left alone, as it may not open on a full disk.
+    with plain_errors():
+        data_dir = config_of_node(config).data_dir
         if renew:
             renew_secret(data_dir)
-            operations.note("secret renewed")
-        current = read_secret(data_dir)
-        typer.echo(current if secret else sign_in_link(address_file.read_text().strip(), current))
+            typer.echo("The secret is renewed, and everyone is signed out.", err=True)
+            with administration(config) as operations:
+                operations.note("secret renewed")
+        printed = read_secret(data_dir) if secret else sign_in_link(data_dir)
+    if printed:
+        typer.echo(printed)
+    elif not renew:
+        raise fail("No console is running. If the node is, its log says why.")

@@ -67,7 +67,9 @@ def demo(
             if console:
                 signals = serve.listen_for_signals()
                 with serve.console_of(node) as address:
-                    typer.echo(f"The console is at {address}\nCtrl-C ends the demo.")
+                    typer.echo(f"The console is at {address}")
+                    typer.echo(f"For another link: angionode console --config {node.config_path}")
+                    typer.echo("Ctrl-C ends the demo.")
                     serve.run_until_stopped(node, signals)
             else:
                 typer.echo("To look around in the web console: angionode demo --console")

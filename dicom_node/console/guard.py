@@ -96,6 +96,9 @@ class Guard:
 
 def _is_from_own_page(request: Request, host: str) -> bool:
     """SameSite alone would trust every other port of this machine."""
+    # Only the browser can set this, and it holds where a proxy drops the port from Host.
+    if request.headers.get("sec-fetch-site") == "same-origin":
+        return True
     if origin := request.headers.get("origin"):
         return origin.lower() in (f"{request.scope['scheme']}://{host}", f"https://{host}")
     # Browsers name the origin of whatever changes something; other programs have no cookie.

@@ -1,4 +1,4 @@
-"""The sign-in secret and the console's address, kept in the data folder for its owner alone."""
+"""The secret, kept in the data folder for its owner alone."""
 
 import secrets
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 from dicom_node.console.files import replace_text
 
 SECRET_FILE = "console-secret"
-ADDRESS_FILE = "console-address"
 
 
 def read_secret(data_dir: Path) -> str:
@@ -19,8 +18,3 @@ def renew_secret(data_dir: Path) -> str:
     secret = secrets.token_hex(24)
     replace_text(data_dir / SECRET_FILE, secret + "\n")
     return secret
-
-
-def sign_in_link(address: str, secret: str) -> str:
-    """A browser sends no fragment to any server, so the secret reaches no log."""
-    return f"{address}/sign-in#{secret}"

@@ -13,8 +13,7 @@ import structlog
 
 from dicom_node.config.settings import Console
 from dicom_node.config.values import EVERY_ADDRESS
-from dicom_node.console.files import replace_text
-from dicom_node.console.secret import ADDRESS_FILE, read_secret, sign_in_link
+from dicom_node.console.links import announced, sign_in_link
 
 if TYPE_CHECKING:
     from dicom_node.service.node import Node
@@ -26,7 +25,7 @@ log = structlog.get_logger()
 
 @contextmanager
 def running_console(node: "Node") -> Iterator[str | None]:
-    """Gives the link that signs in, or None after logging why there is no console."""
+    """Gives a link that signs in, or None after logging why there is no console."""
     settings, data_dir = node.config.console, node.config.data_dir
     with ExitStack() as stack:
         link = None
@@ -34,9 +33,8 @@ def running_console(node: "Node") -> Iterator[str | None]:
             tls = tls_context(settings)
             listener = stack.enter_context(_listen(settings))
             address = _address(settings, listener.getsockname()[1])
-            replace_text(data_dir / ADDRESS_FILE, address + "\n")
-            stack.callback((data_dir / ADDRESS_FILE).unlink, missing_ok=True)
-            link = sign_in_link(address, read_secret(data_dir))
+            stack.enter_context(announced(data_dir, address))
+            link = sign_in_link(data_dir)
         except (OSError, UnicodeError) as error:
             log.error("no console; DICOM is not affected", reason=str(error))
         else:

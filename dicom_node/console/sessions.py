@@ -7,6 +7,7 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from dicom_node.console.links import Tickets
 from dicom_node.console.secret import read_secret
 
 SESSION_S = 12 * 3600
@@ -15,6 +16,7 @@ SESSION_S = 12 * 3600
 class Sessions:
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
+        self.tickets = Tickets(data_dir)
         self._open: dict[str, tuple[str, float]] = {}
         """By token: the secret that opened it, and when it ends."""
 

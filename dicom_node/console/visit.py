@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import structlog
 from fastapi import Depends, HTTPException, Request
+from sqlalchemy.exc import OperationalError
 
 from dicom_node.console.cine import Projector
 from dicom_node.service.node import Node
@@ -17,6 +19,8 @@ from storage.store import Store
 
 VIEW_S = 600
 """Looking at a run again within this time is the same entry in the audit trail."""
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,14 @@ class Visitor:
             if at + VIEW_S <= now:
                 self.views.pop(earlier, None)
         self.views[key] = now
-        self.operations.note("view", job.id)
+        self.note_access("view", job.id)
+
+    def note_access(self, action: str, job_id: int | None = None, detail: str = "") -> None:
+        """Looking must work on a full disk, where the log is the only record."""
+        try:
+            self.operations.note(action, job_id, detail)
+        except OperationalError:
+            log.warning("not in the audit trail", action=action, job=job_id, by=self.actor)
 
     def files(self, job: Row) -> dict[str, Path]:
         """The job's result files by name; none once retention has removed them."""

@@ -1,5 +1,7 @@
 // Forms call the API, and the parts of a page marked data-live follow the node.
 
+import { leave } from "./session.js";
+
 const REFRESH_MS = 2000;
 const BUSY_REFRESH_MS = 250;
 const toastBox = document.getElementById("toast");
@@ -11,6 +13,9 @@ export function toast(message, isBad = false) {
   toastTimer = setTimeout(() => (toastBox.hidden = true), isBad ? 12000 : 4000);
 }
 
+const proxyFault = (status) =>
+  status === 413 ? "refused the file as too large" : `answered HTTP ${status}`;
+
 export async function call(method, url, body) {
   const isFile = body instanceof Blob;
   const response = await fetch(url, {
@@ -18,8 +23,10 @@ export async function call(method, url, body) {
     headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
   }).catch(() => Promise.reject(new Error("The node does not answer.")));
-  if (response.status === 401) location.reload();
-  const reply = await response.json();
+  if (response.status === 401) leave();
+  // The node always answers in JSON, so anything else is a proxy's page.
+  const reply = await response.json().catch(() => null);
+  if (!reply) throw new Error(`A proxy in front of the node ${proxyFault(response.status)}.`);
   if (!response.ok) throw new Error(reply.detail);
   return reply;
 }
@@ -43,11 +50,14 @@ document.addEventListener("submit", async (event) => {
   const { api, ask, then } = form.dataset;
   if (!api) return;
   event.preventDefault();
-  if (ask && !confirm(ask)) return;
+  // A question names what was chosen: "Send to {to}?"
+  const chosen = (text, name) => form.elements[name]?.value ?? text;
+  if (ask && !confirm(ask.replace(/\{(\w+)\}/g, chosen))) return;
   const button = form.querySelector("button");
   button.disabled = true;
   try {
     const reply = await call(...api.split(" "), valuesOf(form));
+    form.dispatchEvent(new Event("done"));
     if (then) return location.assign(then === "job" ? `/jobs/${reply.job_id}` : then);
     toast(reply.message);
   } catch (error) {
@@ -64,7 +74,8 @@ async function refresh() {
   const live = document.querySelectorAll("[data-live]");
   if (!live.length || document.hidden) return;
   const response = await fetch(location.href).catch(() => null);
-  if (response?.redirected || response?.status === 404) return location.reload();
+  if (response?.redirected) return leave();
+  if (response?.status === 404) return location.reload();
   const html = response?.ok && (await response.text().catch(() => null));
   document.getElementById("offline").hidden = Boolean(html);
   if (!html) return;
@@ -86,9 +97,12 @@ keepFresh();
 const signIn = document.getElementById("sign-in");
 function signInFromLink() {
   if (!signIn || !location.hash) return;
-  signIn.elements.secret.value = location.hash.slice(1);
+  const ticket = location.hash.slice(1);
   history.replaceState(null, "", location.pathname + location.search);
-  signIn.requestSubmit();
+  call("POST", "/api/session", { ticket }).then(
+    () => location.replace(signIn.dataset.then),
+    (error) => (signIn.querySelector(".problem").textContent = error.message),
+  );
 }
 addEventListener("hashchange", signInFromLink);
 signInFromLink();

@@ -178,12 +178,16 @@ def test_an_upload_is_analysed_and_sent_only_when_asked(world, page, tmp_path):
     page.locator("#files").set_input_files(tmp_path / "run.dcm")
     expect(page.locator(".verdict")).to_contain_text("1 lesion, DS 65%")
     assert settled(world.store) and not returned()
-    page.once("dialog", lambda dialog: dialog.accept())
+    questions = []
+    page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    button(page, "Send").click()
+    expect(page.locator("select:invalid")).to_have_value("")
+    page.get_by_label("Peer", exact=True).select_option("PACS")
     button(page, "Send").click()
     expect(page.locator("#deliveries")).to_contain_text(
         re.compile("delivered.*Structured report", re.S)
     )
-    assert wait_until(returned)
+    assert wait_until(returned) and questions == ["Send this patient's results to PACS?"]
 
 
 def test_a_failed_delivery_shows_its_reason_and_is_retried(world, page, tmp_path):

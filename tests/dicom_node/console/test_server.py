@@ -38,8 +38,8 @@ def test_a_second_node_finds_another_port_where_none_is_configured(tmp_path, tak
     with running_node(tmp_path, **IDLE) as node:
         by_default = Console.model_construct(_fields_set=set(), port=taken_port)
         node.config = node.config.model_copy(update={"console": by_default})
-        with running_console(node) as link, Client(*link.split("/sign-in#")) as api:
-            assert f":{taken_port}/" not in link and api.get("/api/status").ok
+        with running_console(node) as link, Client(link.partition("/sign-in")[0]) as api:
+            assert f":{taken_port}/" not in link and api.get("/healthz").ok
 
 
 def test_the_command_prints_the_link_and_the_secret_outlasts_a_restart(tmp_path):
@@ -48,7 +48,7 @@ def test_the_command_prints_the_link_and_the_secret_outlasts_a_restart(tmp_path)
         return CliRunner().invoke(app, arguments).output.strip()
 
     with running_site(tmp_path, **IDLE) as first:
-        assert command() == first.link
+        assert command().startswith(f"{first.address}/sign-in#")
     with running_site(tmp_path, **IDLE) as second:
         assert command("--secret") == second.secret == first.secret
         assert first.secret not in command("--renew")
