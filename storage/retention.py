@@ -10,11 +10,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from storage import audit
 from storage.errors import StorageError
 from storage.queue import outbox
 from storage.queue.jobs import BACKGROUND
 from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
-from storage.records import audit
 from storage.schema import Row, instances, jobs, now
 from storage.spool import remove
 from storage.store import Store

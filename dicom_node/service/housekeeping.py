@@ -8,8 +8,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.config import Config
 from dicom_node.service.operations import check_peer
-from storage import backup, retention
-from storage.records import audit
+from storage import audit, backup, retention
 from storage.schema import now
 from storage.spool import remove
 from storage.store import Store

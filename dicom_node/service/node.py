@@ -20,8 +20,8 @@ from dicom_node.service.operations import Operations, is_disk_full, open_store
 from dicom_node.service.receiver import Receiver
 from dicom_node.service.sender import Sender
 from dicom_node.service.supervisor import Supervisor
+from storage import audit
 from storage.queue import jobs, nodes, outbox, peers
-from storage.records import audit
 from storage.store import Bell
 
 DRAIN_S = 20

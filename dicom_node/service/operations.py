@@ -13,11 +13,11 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dicom_node.config import Config, Peer, load_config
-from storage import analyses, retention, status
+from storage import analyses, audit, retention, status
 from storage.errors import StorageError
 from storage.queue import intake, jobs, nodes, outbox, peers
 from storage.queue.jobs import Order
-from storage.records import audit, history
+from storage.records import history
 from storage.store import Store
 
 RELOAD_WAIT_S = 10

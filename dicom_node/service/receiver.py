@@ -21,7 +21,7 @@ from dicom_node.network.transport import CONNECTION_CLOSED
 from dicom_node.service import commitment
 from dicom_node.service.arrivals import backfill_order
 from dicom_node.service.incoming import SUCCESS, Incoming, RefusedError, arrived
-from storage.records import audit
+from storage import audit
 from storage.store import Store
 
 log = structlog.get_logger()

@@ -6,11 +6,10 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from storage import schema
+from storage import audit, schema
 from storage.queue import jobs, outbox
 from storage.queue.jobs import Order
 from storage.queue.states import OPEN_JOBS
-from storage.records import audit
 from storage.schema import Row, instances, now, results
 from storage.spool import remove
 from storage.store import Store

@@ -13,13 +13,12 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from storage import analyses, schema
+from storage import analyses, audit, schema
 from storage.errors import StorageError
 from storage.queue import outbox
 from storage.queue.moves import move_job
 from storage.queue.nodes import LEASE
 from storage.queue.states import FINISHED_JOBS, JobState
-from storage.records import audit
 from storage.schema import Row, instances, jobs, now
 from storage.spool import remove
 from storage.store import Store

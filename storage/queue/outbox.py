@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from storage import audit
 from storage.errors import StorageError
 from storage.queue.moves import move_delivery
 from storage.queue.nodes import LEASE
 from storage.queue.states import OPEN_DELIVERIES, DeliveryState
-from storage.records import audit
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
