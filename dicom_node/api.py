@@ -17,6 +17,7 @@ from PIL import Image
 from dicom_node.process import analyse_source, process
 from dicom_node.reading.content import Blob
 from dicom_node.reading.source import Source
+from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
 from dicom_node.results.files import write_objects, write_results
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Kind
@@ -67,6 +68,8 @@ class Result(Analysis):
             raise ValueError("DICOM objects need a DICOM source. Use write() for the other files.")
         if self.status != "analysed":
             raise ValueError(f"Only an analysed run has DICOM objects. {self.summary}")
+        if missing_uid(outcome.header):
+            raise ValueError(f"{self.detail} Use write() for the other files.")
         Path(folder).mkdir(parents=True, exist_ok=True)
         return [made.path for made in write_objects(outcome, Path(folder), kinds)]
 

@@ -12,7 +12,7 @@ from dicom_node.reading import geometry
 from dicom_node.reading.content import Blob
 from dicom_node.reading.header import open_dicom
 from dicom_node.reading.source import Source, dicom_source, is_picture, open_source, picture_source
-from dicom_node.reading.support import is_own_result, why_not_angiogram
+from dicom_node.reading.support import is_own_result, missing_uid, why_not_angiogram
 from dicom_node.results.outcome import Outcome
 from dicom_node.results.window import display_grey
 from engine.errors import RequestError, UnreadableError
@@ -22,6 +22,9 @@ from engine.findings.run import Calibration
 
 if TYPE_CHECKING:
     from engine.pipeline import Engine
+
+PLAUSIBLE_ARTERY_MM = (0.8, 7.0)
+"""A healthy stretch, from a branch too fine to measure to a very large left main or vein graft."""
 
 
 def process(
@@ -67,11 +70,30 @@ def analyse_source(
     analysis = engine.analyse(run, frame_index=frame_index, box=box)
     if header is not None:
         # Two patients' runs never share a lesion's id, even with the same pixels.
-        origin = f"{header.SOPInstanceUID} {analysis.model}"
+        origin = f"{header.get('SOPInstanceUID')} {analysis.model}"
         analysis = replace(analysis, lesions=identified(analysis.lesions, origin))
         if not calibration and "PerFrameFunctionalGroupsSequence" in header:
             analysis = replace(analysis, calibration=_calibration_in_frames(header, analysis))
+    notes = []
+    if doubt := _why_not_to_scale(analysis):
+        analysis = replace(analysis, calibration=None)
+        notes.append(doubt)
+    if header is not None and (keyword := missing_uid(header)):
+        notes.append(f"No DICOM objects can be made, since the file has no {keyword}.")
+    if notes and analysis.status == "analysed":
+        analysis = replace(analysis, detail=" ".join(notes))
     return _outcome(replace(source, run=run), analysis)
+
+
+def _why_not_to_scale(analysis: Analysis) -> str | None:
+    """The arteries themselves are the last check of a pixel size."""
+    measured = [x.measurement for x in (*analysis.lesions, *analysis.left_out) if x.measurement]
+    widest_mm = analysis.to_mm(max(x.reference_px for x in measured)) if measured else None
+    low, high = PLAUSIBLE_ARTERY_MM
+    if widest_mm is None or low <= widest_mm <= high:
+        return None
+    size = "narrow" if widest_mm < low else "wide"
+    return f"Lengths are in pixels, since the pixel size makes the artery too {size} to be true."
 
 
 def reopen(blob: Blob, analysis: Analysis) -> Outcome:

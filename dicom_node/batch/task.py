@@ -88,7 +88,9 @@ def _write(task: Task, record: dict[str, Any], outcome: Outcome) -> Finished:
     failed = outcome.analysis.status == "failed"
     (task.folder / RECORD).write_text(json.dumps({"path": record["path"]} if failed else record))
     write_results(outcome, task.folder)
-    return Finished(task, outcome.analysis.status, headline(outcome.analysis))
+    analysis = outcome.analysis
+    note = f". {analysis.detail}" if analysis.status == "analysed" and analysis.detail else ""
+    return Finished(task, analysis.status, headline(analysis) + note)
 
 
 def _record(task: Task) -> dict[str, Any]:

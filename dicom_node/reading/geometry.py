@@ -1,6 +1,5 @@
 """Calibration and timing from the header (PS3.3 10.7, C.8.7.5 and C.8.19.6.9)."""
 
-import math
 import statistics
 from itertools import pairwise
 
@@ -11,7 +10,11 @@ from dicom_node.reading.header import functional_group, number, numbers
 from dicom_node.reading.support import ENHANCED_XA
 from engine.findings.run import PLAUSIBLE_PIXEL_MM, Calibration, CalibrationMethod
 
-MAX_MAGNIFICATION = 4.0
+MAX_MAGNIFICATION = 2.5
+"""A detector stands at most 1.3 m from the source, and a heart over 0.5 m."""
+MAX_FIELD_MM = 360.0
+"""The side of the largest detectors, 43 cm, at the least magnification of a heart, 1.2."""
+ROUNDING = 0.02
 MAX_PIXEL_ASPECT = 4.0
 PLAUSIBLE_FRAME_MS = (1.0, 60_000.0)
 STATED_METHODS: dict[str, CalibrationMethod] = {"FIDUCIAL": "fiducial", "GEOMETRY": "geometry"}
@@ -20,26 +23,28 @@ Spacing = tuple[float, float]
 
 
 def calibration(header: Dataset, frame_index: int = 0) -> Calibration | None:
-    """The first rule that applies. With none, lengths stay in pixels."""
+    """The first rule that gives a possible scale. With none, lengths stay in pixels."""
+    detector = _detector_spacing(header, frame_index)
+    uncorrected = detector or _spacing(header, "NominalScannedPixelSpacing")
     projection = functional_group(header, "ProjectionPixelCalibrationSequence", frame_index)
-    if at_object := _spacing(projection, "ObjectPixelSpacingInCenterOfBeam"):
+    at_object = _spacing(projection, "ObjectPixelSpacingInCenterOfBeam")
+    if at_object and _is_possible(header, at_object, detector):
         return Calibration(*at_object, "geometry")
 
-    detector = _detector_spacing(header, frame_index)
     geometry = functional_group(header, "XRayGeometrySequence", frame_index)
     to_detector = number(geometry, "DistanceSourceToDetector")
     magnification = _ratio(to_detector, number(geometry, "DistanceSourceToIsocenter"))
     if header.SOPClassUID == ENHANCED_XA and detector and magnification:
-        return _at_isocentre(detector, magnification)
+        return _at_isocentre(header, detector, magnification)
 
-    if stated := _spacing(header, "PixelSpacing"):
+    stated = _spacing(header, "PixelSpacing")
+    if stated and _is_possible(header, stated, None):
+        fits = _is_possible(header, stated, uncorrected)
         if method := STATED_METHODS.get(str(header.get("PixelSpacingCalibrationType"))):
-            return Calibration(*stated, method)
-        # Alone, PixelSpacing may as well be the detector's. The tolerance allows for rounding.
-        uncorrected = detector or _spacing(header, "NominalScannedPixelSpacing")
-        if uncorrected and not all(
-            math.isclose(a, b, rel_tol=0.02) for a, b in zip(stated, uncorrected, strict=True)
-        ):
+            # Against a calibration, the detector's spacing may be the one that is out of date.
+            return Calibration(*stated, method) if fits else None
+        # Alone, PixelSpacing may as well be the detector's.
+        if uncorrected and fits and uncorrected[0] > (1 + ROUNDING) * stated[0]:
             return Calibration(*stated, "header")
 
     magnification = (
@@ -47,12 +52,24 @@ def calibration(header: Dataset, frame_index: int = 0) -> Calibration | None:
         or _ratio(to_detector, number(header, "DistanceSourceToPatient"))
         or magnification
     )
-    return _at_isocentre(detector, magnification) if detector and magnification else None
+    return _at_isocentre(header, detector, magnification) if detector and magnification else None
 
 
-def _at_isocentre(detector: Spacing, magnification: float) -> Calibration:
+def _is_possible(header: Dataset, at_heart: Spacing, detector: Spacing | None) -> bool:
+    """The field fits on a detector, where the heart's shadow is larger than the heart."""
+    counts = (number(header, "Rows") or 1, number(header, "Columns") or 1)
+    if max(count * side for count, side in zip(counts, at_heart, strict=True)) > MAX_FIELD_MM:
+        return False
+    if detector is None:
+        return min(at_heart) >= PLAUSIBLE_PIXEL_MM[0]
+    magnifications = (a / b for a, b in zip(detector, at_heart, strict=True))
+    return all(1 - ROUNDING <= ratio <= MAX_MAGNIFICATION for ratio in magnifications)
+
+
+def _at_isocentre(header: Dataset, detector: Spacing, magnification: float) -> Calibration | None:
     row_mm, column_mm = (round(side / magnification, 6) for side in detector)
-    return Calibration(row_mm, column_mm, "isocentre")
+    possible = _is_possible(header, (row_mm, column_mm), None)
+    return Calibration(row_mm, column_mm, "isocentre") if possible else None
 
 
 def _ratio(to_detector: float | None, to_patient: float | None) -> float | None:

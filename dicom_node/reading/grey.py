@@ -9,10 +9,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels import apply_color_lut, apply_voi
 
+from dicom_node.reading.depth import picture_values
 from dicom_node.reading.header import functional_group, number
-from engine.arrays import used_range
+from dicom_node.reading.layout import Layout
+from dicom_node.reading.support import ENHANCED_XA
 from engine.errors import UnreadableError
 
 RAW_MEDIAN = 0.2
@@ -21,50 +23,60 @@ DISPLAY_GAMMA = 2.2
 
 
 def grey_table(
-    header: Dataset, probe: Callable[[], np.ndarray], *, spare_bits_hold_data: bool
+    header: Dataset, layout: Layout, probe: Callable[[], np.ndarray], *, verbatim: bool
 ) -> NDArray[np.float32]:
-    """The grey value of every 16-bit pattern. `probe` gives a few frames' stored values."""
-    bits = int(number(header, "BitsStored") or header.BitsAllocated)
-    if not 1 <= bits <= header.BitsAllocated:
-        raise UnreadableError("the header's bits stored do not fit its bits allocated")
-    values = np.arange(1 << (8 if header.BitsAllocated == 8 else 16))
-    if header.get("PhotometricInterpretation") == "PALETTE COLOR":
-        return _palette_table(header, values)
-    signed = number(header, "PixelRepresentation") == 1
-    if spare_bits_hold_data:
-        values >>= max(int(number(header, "HighBit") or 0) + 1 - bits, 0)
-    if spare_bits_hold_data or signed:
-        values &= (1 << bits) - 1
-    if signed:
-        values -= (values >> (bits - 1)) << bits
-    black = -(1 << (bits - 1)) if signed else 0
-    white = black + (1 << bits) - 1
-    sample = probe() if bits > 8 else None
-    if sample is not None:
-        black, white = used_range(values[sample], black, white)
+    """The grey value of every stored pattern. `probe` gives a few frames' patterns."""
+    if layout.photometry == "PALETTE COLOR":
+        return _palette_table(header, np.arange(1 << 8 * layout.sample_bytes))
+    sample = None if (layout.sample_bytes, layout.bits) == (1, 8) else probe()
+    values, black, white = picture_values(header, layout, sample, verbatim=verbatim)
     table = np.clip((values - black) / (white - black), 0, 1).astype(np.float32)
+    properties = functional_group(header, "FramePixelDataPropertiesSequence")
+    is_linear = white - black > 255 and properties.get("PixelIntensityRelationship") == "LIN"
+    curve = _display_curve(header, values, sample) if is_linear and sample is not None else None
+    table = table if curve is None else curve
     if _contrast_is_high(header):
         table = 1 - table
-    if sample is not None and _is_raw(header, table[sample]):
+    if is_linear and curve is None and _is_raw(table[sample]):
         table **= np.float32(1 / DISPLAY_GAMMA)
     return table
 
 
+def _display_curve(
+    header: Dataset, values: np.ndarray, sample: np.ndarray
+) -> NDArray[np.float32] | None:
+    """The modality's own VOI table, if it rises all through the values that the run has."""
+    voi = functional_group(header, "FrameVOILUTSequence")
+    if not voi.get("VOILUTSequence"):
+        return None
+    try:
+        shown = apply_voi(values, voi).astype(np.float32)
+    except (AttributeError, IndexError, NotImplementedError, OverflowError, TypeError, ValueError):
+        return None
+    _, firsts = np.unique(values, return_index=True)
+    darkest, bright = np.percentile(values[sample], (0.5, 95))
+    marks = np.linspace(darkest, bright, 32)
+    if not (np.diff(np.interp(marks, values[firsts], shown[firsts])) > 0).all():
+        return None
+    return shown / shown.max()
+
+
 def _contrast_is_high(header: Dataset) -> bool:
     properties = functional_group(header, "FramePixelDataPropertiesSequence")
+    sign = number(properties, "PixelIntensityRelationshipSign")
+    if header.SOPClassUID == ENHANCED_XA and sign in (1, -1):
+        # The rest says only how the values are to be shown.
+        return sign == -1
     inverted = (
         header.get("PhotometricInterpretation") == "MONOCHROME1"
         or header.get("PresentationLUTShape") == "INVERSE"
-        or number(properties, "PixelIntensityRelationshipSign") == -1
+        or sign == -1
     )
     return inverted != ((number(header, "RescaleSlope") or 1) < 0)
 
 
-def _is_raw(header: Dataset, frames: np.ndarray) -> bool:
+def _is_raw(frames: np.ndarray) -> bool:
     """Many files say LIN of values that are ready for display, so the values have to agree."""
-    properties = functional_group(header, "FramePixelDataPropertiesSequence")
-    if properties.get("PixelIntensityRelationship") != "LIN":
-        return False
     _, rows, columns = frames.shape
     middle = frames[:, rows // 4 : rows - rows // 4, columns // 4 : columns - columns // 4]
     return bool(np.median(middle) < RAW_MEDIAN * np.percentile(frames, 99))

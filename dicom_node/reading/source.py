@@ -13,7 +13,7 @@ from dicom_node.reading import geometry, shutters
 from dicom_node.reading.content import Blob, Plain
 from dicom_node.reading.grey import grey_table
 from dicom_node.reading.header import DicomFile, dicom_start, open_dicom
-from dicom_node.reading.pixels import NativePixels, locate_pixels
+from dicom_node.reading.pixels import NativePixels, locate_pixels, sampled
 from engine import pictures
 from engine.errors import UnreadableError
 from engine.findings.run import Frame, LazyFrames, Run
@@ -51,22 +51,19 @@ def picture_source(blob: Blob) -> Source:
 def dicom_source(file: DicomFile) -> Source:
     header = file.header
     pixels = locate_pixels(file)
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
-        if not header.get(keyword) or not isinstance(header.get(keyword), str):
-            raise UnreadableError(f"the header has no {keyword}")
     count, (rows, columns, _) = pixels.layout.frame_count, pixels.layout.shape
     aspect = geometry.pixel_aspect(header)
     hidden = shutters.hidden_area(header, rows, columns, aspect)
 
     def probe() -> np.ndarray:
         step = max(min(rows, columns) // 256, 1)
-        frames = [pixels.stored(index)[::step, ::step] for index in {0, count // 2, count - 1}]
+        frames = [pixels.stored(index)[::step, ::step] for index in sampled(count)]
         return np.stack(frames) % np.int32(1 << 8 * pixels.layout.sample_bytes)
 
     @cache
     def table() -> NDArray[np.float32]:
         verbatim = isinstance(pixels, NativePixels) or pixels.codec == "rle"
-        return grey_table(header, probe, spare_bits_hold_data=verbatim)
+        return grey_table(header, pixels.layout, probe, verbatim=verbatim)
 
     def decode(index: int) -> Frame:
         stored = pixels.stored(index)

@@ -48,6 +48,14 @@ def is_own_result(header: Dataset) -> bool:
     return header.get("ManufacturerModelName") == PRODUCT
 
 
+def missing_uid(header: Dataset) -> str | None:
+    """A UID without which no object can refer to this one, as when an anonymiser blanked it."""
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
+        if not header.get(keyword) or not isinstance(header.get(keyword), str):
+            return keyword
+    return None
+
+
 def why_not_angiogram(header: Dataset) -> str | None:
     sop_class = header.get("SOPClassUID")
     if sop_class not in SOP_CLASSES:

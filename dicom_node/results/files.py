@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydicom import Dataset
 
+from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Kind, Reference
 from dicom_node.results.objects import result_objects
@@ -72,7 +73,11 @@ def write_objects(
 
     `key_images` are those made earlier of this analysis, in their order, for a SEG to refer to.
     """
-    if outcome.header is None or outcome.analysis.status != "analysed":
+    if (
+        outcome.header is None
+        or missing_uid(outcome.header)
+        or outcome.analysis.status != "analysed"
+    ):
         return ()
     counts: Counter[Kind] = Counter()
     written = []

@@ -12,7 +12,8 @@ Frame = NDArray[np.float32]
 """Rows by columns of grey values from 0 to 1, as displayed: contrast medium is dark."""
 
 CalibrationMethod = Literal["isocentre", "geometry", "fiducial", "header", "given"]
-PLAUSIBLE_PIXEL_MM = (0.01, 2.0)
+PLAUSIBLE_PIXEL_MM = (0.04, 0.9)
+"""From 2,048 pixels across 8 cm to a matrix too coarse for an artery. 1 mm is a placeholder."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pydicom
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dicom_node.process import process
 from dicom_node.results.files import write_results
@@ -125,3 +127,25 @@ def test_what_the_receiver_and_the_command_line_import_is_light():
     light = "dicom_node.reading.support, dicom_node.results.kinds, dicom_node.cli.analyze"
     check = f"import sys, {light}; assert not {{'numpy', 'pydicom'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@given(st.floats(0.05, 0.6), st.floats(4, 40))
+def test_a_scale_that_no_coronary_artery_fits_gives_pixels(tmp_path_factory, pixel_mm, width_px):
+    source = xa_file(tmp_path_factory.getbasetemp() / "scaled", spacing_mm=(pixel_mm, pixel_mm))
+    analysis = process(source, FixedEngine((lesion_at(50, 40, reference_px=width_px),))).analysis
+    if 1 < pixel_mm * width_px < 6.5:
+        assert analysis.calibration.column_mm == pytest.approx(pixel_mm, abs=1e-5)
+    elif not 0.7 < pixel_mm * width_px < 7.5:
+        assert analysis.calibration is None
+        assert "in pixels" in analysis.detail
+
+
+@pytest.mark.parametrize("value", ["", ...])
+@pytest.mark.parametrize("keyword", ["StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"])
+def test_a_file_without_a_uid_gives_figures_and_says_why_no_objects(tmp_path, keyword, value):
+    source = edited(xa_file(tmp_path / "run"), **{keyword: value})
+    result, names = files_of(process(source, FINDS_ONE), tmp_path / "out")
+    assert names == {"result.json", "picture.png"}
+    assert result["lesions"][0]["ds_percent"] == 65
+    assert f"no {keyword}" in result["detail"]

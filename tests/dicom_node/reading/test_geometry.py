@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dicom_node.reading import geometry
 from dicom_node.reading.header import read_header
@@ -123,3 +125,40 @@ def test_vendor_headers(data):
     assert (old.calibration, old.frame_ms, old.r_waves) == (None, 33, (19, 52, 76))
     labels = [run_label(read_header(data / "xa" / f"balloon_biplane_{p}.dcm")) for p in "ab"]
     assert labels == ["S1 LAO 30 CRA 28 plane A", "S1 RAO 81 CRA 0 plane B"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    spacing=st.sampled_from([0, 0.001, 0.02, 0.5, 0.75, 1, 1.5, 2.79, 279]),
+    kind=st.sampled_from([None, "GEOMETRY", "FIDUCIAL"]),
+    detector=st.floats(0.15, 0.4),
+    magnification=st.floats(1.15, 1.8),
+    is_enhanced=st.booleans(),
+)
+def test_a_placeholder_spacing_gives_the_geometrys_scale_or_none(
+    spacing, kind, detector, magnification, is_enhanced
+):
+    header = item(SOPClassUID=XA, Rows=512, Columns=512, ImagerPixelSpacing=[detector] * 2)
+    header.EstimatedRadiographicMagnificationFactor = magnification
+    header.PixelSpacing, header.PixelSpacingCalibrationType = [spacing] * 2, kind
+    if is_enhanced:
+        header.update(item(**enhanced(at_object(spacing))))
+    found = geometry.calibration(header)
+    if kind and spacing == 0.5:
+        assert found is None
+    else:
+        assert found.column_mm == pytest.approx(detector / magnification, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"PixelSpacing": [1, 1], "PixelSpacingCalibrationType": "GEOMETRY", "Rows": 256},
+        {"PixelSpacing": [0.4, 0.4], "PixelSpacingCalibrationType": "FIDUCIAL", "Rows": 1024},
+        DISTANCES | {"ImagerPixelSpacing": [1, 1], "Rows": 512},
+        DISTANCES | {"ImagerPixelSpacing": [0.6, 0.6], "Columns": 1024},
+        DISTANCES | {"ImagerPixelSpacing": [0.05, 0.05]},
+    ],
+)
+def test_a_field_that_no_heart_is_filmed_in_gives_no_scale(attributes):
+    assert geometry.calibration(item(SOPClassUID=XA, **attributes)) is None

@@ -53,6 +53,16 @@ def test_raw_linear_values_get_a_display_curve(tmp_path):
     assert np.allclose(open_source(path).run.frames[0], shown[0], atol=0.005)
 
 
+@pytest.mark.parametrize(("top", "is_used"), [(4095, True), (1500, False)])
+def test_linear_values_follow_their_voi_table_unless_it_clips(tmp_path, top, is_used):
+    curve = np.rint(np.sqrt(np.minimum(np.arange(4096) / top, 1)) * 65535).astype("<u2")
+    table = item(LUTDescriptor=[4096, 0, 16])
+    table.add_new("LUTData", "OW", curve.tobytes())
+    attributes = {"PixelIntensityRelationship": "LIN", "VOILUTSequence": [table]}
+    frames = frames_of(restated(tmp_path / "run", TWELVE, bits=12, **attributes))
+    assert np.abs(frames - (curve[TWELVE] / 257 if is_used else FRAMES)).max() < 0.51
+
+
 def rectangle(device, left, right, top, bottom):
     return {
         f"{device}Shape": "RECTANGULAR",

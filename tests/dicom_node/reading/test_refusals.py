@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from dicom_node.reading.source import open_source
 from engine.errors import UnreadableError
 from harness.programs import run
-from harness.xa import edited, frames_of, restated, textured, xa_file
+from harness.xa import edited, frames_of, textured, xa_file
 
 FORMS = ["dcmconv", "dcmconv +ti", "dcmconv +td", "dcmcrle", "dcmcjpeg", "dcmcjpls"]
 
@@ -38,15 +38,11 @@ def saved(folder, content):
         ({"Rows": 2049}, "too large"),
         ({"Columns": 65535}, "too large"),
         ({"NumberOfFrames": 1001}, "too long"),
-        ({"NumberOfFrames": 0}, "no frames"),
-        ({"NumberOfFrames": 4}, "disagree"),
-        ({"NumberOfFrames": 2}, "disagree"),
-        ({"NumberOfFrames": ...}, "disagree"),
+        ({"NumberOfFrames": 4}, "cut short"),
         ({"Rows": 31}, "disagree"),
         ({"Columns": 2048}, "disagree"),
         ({"BitsAllocated": 32}, "not supported"),
         ({"PixelData": ...}, "no pixel data"),
-        ({"StudyInstanceUID": ""}, "no StudyInstanceUID"),
     ],
 )
 def test_refused_from_the_header(tmp_path, encoded, form, attributes, message):
@@ -91,13 +87,6 @@ def test_a_jpeg_closed_early_is_told_from_one_that_ends_in_mid_grey(tmp_path, op
     path = with_last_frame(tmp_path, content, lambda frame: frame[: len(frame) // 2] + b"\xff\xd9")
     with pytest.raises(UnreadableError, match="cut short"):
         frames_of(path)
-
-
-def test_deep_frames_in_a_header_of_8_bits_do_not_wrap_around(tmp_path):
-    plain = restated(tmp_path / "plain", textured().astype(np.uint16) << 4, bits=12)
-    run("dcmcjpeg", plain, tmp_path / "run")
-    with pytest.raises(UnreadableError, match="disagree"):
-        frames_of(edited(tmp_path / "run", BitsAllocated=8, BitsStored=8, HighBit=7))
 
 
 def test_video_is_refused_by_name(tmp_path, encoded):
