@@ -104,10 +104,7 @@ def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
             audit.record(db, actor, "erase", job.id)
     for name in {name for job in found for name in (job.folder, job.file) if name}:
         remove(store.spool.path(name))
-    if store.is_sqlite:
-        # The write-ahead log still holds the deleted rows.
-        with store.engine.connect() as db:
-            db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    store.empty_log()
     return erased
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ from storage import postgres
 from storage.errors import StorageError
 from storage.schema import REVISION, Row
 from storage.spool import Spool
+from storage.turns import Turns
 
 DATABASE_FILE = "angionode.sqlite3"
+WAIT_S = 30
 _MIGRATION_LOCK = 0x616E6769
 
 
@@ -44,8 +46,7 @@ class Store:
         self.delivery_bell = Bell()
         self.is_sqlite = not url
         self.engine = postgres.create_engine(url) if url else _sqlite_engine(self.spool)
-        # SQLite makes waiting writers sleep and poll; a lock hands over at once.
-        self._writer = threading.Lock() if self.is_sqlite else nullcontext()
+        self._turns = Turns(self.spool.path("runs"))
         self._migrate()
         if url:
             with self.transaction() as db:
@@ -66,17 +67,37 @@ class Store:
         return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
 
     @contextmanager
-    def transaction(self, durable: bool = True) -> Iterator[sa.Connection]:
+    def transaction(
+        self, durable: bool = True, wait_s: float | None = None
+    ) -> Iterator[sa.Connection]:
         """On disk when the block ends, and undone if it raises.
 
         One that is not `durable` spares the wait for the disk. A power cut may then undo it, up
-        to the next durable one, so it suits only what is safe to do again.
+        to the next durable one, so it suits only what is safe to do again. `wait_s` limits the
+        wait for a lock.
         """
-        with self._writer, self.engine.begin() as db:
-            if self.is_sqlite:
-                db.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        if not self.is_sqlite:
+            with self.engine.begin() as db:
+                if wait_s:
+                    db.exec_driver_sql(f"SET LOCAL lock_timeout = {1000 * wait_s:.0f}")
+                yield db
+            return
+        with self._turns.take(wait_s or WAIT_S), self.engine.begin() as db:
+            db.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            if wait_s:
+                db.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * wait_s:.0f}")
+            try:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
+            finally:
+                if wait_s:
+                    db.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * WAIT_S}")
             yield db
+
+    def empty_log(self) -> None:
+        """Empties SQLite's write-ahead log, which still holds the rows that were deleted."""
+        if self.is_sqlite:
+            with self._turns.take(WAIT_S), self.engine.connect() as db:
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _migrate(self) -> None:
         with self.engine.connect() as db:
@@ -126,7 +147,7 @@ def _sqlite_engine(spool: Spool) -> sa.Engine:
 def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None
     for pragma in (
-        "busy_timeout = 30000",
+        f"busy_timeout = {1000 * WAIT_S}",
         "journal_mode = WAL",
         "foreign_keys = ON",
         "secure_delete = ON",
