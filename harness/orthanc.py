@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,6 +77,7 @@ def running_orthanc(folder, modalities=None, **settings):
 
 
 def _answers(orthanc):
-    with suppress(OSError):
+    try:
         return orthanc.get("/system")
-    return False
+    except OSError as error:
+        return getattr(error, "code", None) == 401
