@@ -1,48 +1,112 @@
--- Orthanc passes each new angiogram to the node, one at a time, and waits for a node that is away.
--- The node's own results stay where they are.
-local PAUSE_S, MAX_REFUSALS = 3, 5
-local waiting, jobInHand, refusals = {}, nil, 0
+-- Orthanc passes each new angiogram to the node, one at a time, and keeps a list of those that
+-- have yet to arrive. The node's own results stay where they are.
+--
+-- Every request to Orthanc waits while this script runs, so it never sleeps or calls the node
+-- itself: it starts a job, and looks at the clock when Orthanc next calls it.
+local AWAY_S, REFUSED_S, LONGEST_S = 5, 60, 86400
+local listFile, jobInHand, inHand
+local waiting, refusals, dueAt, nextTry = {}, {}, {}, 0
 
-local function sendFirst()
-  jobInHand = nil
-  while waiting[1] and not jobInHand do
-    local order = { Resources = { waiting[1] }, Synchronous = false }
-    local answer = RestApiPost("/modalities/angionode/store", DumpJson(order, true))
-    if answer then
-      jobInHand = ParseJson(answer)["ID"]
-    else
-      table.remove(waiting, 1) -- It has been deleted meanwhile.
-    end
+local function write(path, mode, ids)
+  local file = io.open(path, mode)
+  local written = file and file:write(table.concat(ids, "\n"), "\n")
+  if file and file:close() and written then return true end
+  print("Cannot write " .. path .. ": a restart would forget what is waiting for angionode")
+end
+
+local function strike(id)
+  for place, other in ipairs(waiting) do
+    if other == id then table.remove(waiting, place) break end
+  end
+  refusals[id], dueAt[id] = nil, nil
+  if write(listFile .. ".new", "w", waiting) then os.rename(listFile .. ".new", listFile) end
+end
+
+local function firstDue(now)
+  for _, id in ipairs(waiting) do
+    if (dueAt[id] or 0) <= now then return id end
   end
 end
 
-local function dropFirst()
-  table.remove(waiting, 1)
-  refusals = 0
+local function sendNext()
+  local now = os.time()
+  if not waiting[1] or math.abs(now - nextTry) < AWAY_S then return end
+  if jobInHand then
+    -- A job that has left Orthanc's history will bring this script no more word.
+    nextTry = now
+    if RestApiGet("/jobs/" .. jobInHand) then return end
+  end
+  jobInHand, inHand = nil, firstDue(now)
+  while inHand and not RestApiGet("/instances/" .. inHand) do
+    strike(inHand) -- It has been deleted meanwhile.
+    inHand = firstDue(now)
+  end
+  local order = inHand and DumpJson({ Resources = { inHand }, Synchronous = false }, true)
+  local answer = order and RestApiPost("/modalities/angionode/store", order)
+  jobInHand = answer and ParseJson(answer)["ID"]
+  if order then nextTry = now end
 end
 
-function OnStoredInstance(instanceId, tags, metadata, origin)
+-- Scripts share their names, so what an earlier one does at an event is done as well.
+local function on(event, act)
+  local earlier = _G[event]
+  _G[event] = function(...)
+    act(...)
+    if earlier then earlier(...) end
+  end
+end
+
+on("Initialize", function()
+  local settings = GetOrthancConfiguration()
+  local folder = settings["IndexDirectory"] or settings["StorageDirectory"] or "OrthancStorage"
+  listFile = folder .. "/angionode-waiting.txt"
+  local file = io.open(listFile)
+  if file then
+    for id in file:read("*a"):gmatch("%S+") do table.insert(waiting, id) end
+    file:close()
+  end
+  sendNext()
+end)
+
+on("OnStoredInstance", function(instanceId, tags, metadata, origin)
   if tags["Modality"] == "XA" and origin["RemoteAet"] ~= "ANGIONODE" then
     table.insert(waiting, instanceId)
-    if not jobInHand then sendFirst() end
+    write(listFile, "a", { instanceId })
   end
-end
+  sendNext()
+end)
 
-function OnJobSuccess(jobId)
+on("OnJobSuccess", function(jobId)
   if jobId ~= jobInHand then return end
-  dropFirst()
-  sendFirst()
-end
+  strike(inHand)
+  jobInHand, nextTry = nil, 0
+  sendNext()
+end)
 
-function OnJobFailure(jobId)
+on("OnJobFailure", function(jobId)
   if jobId ~= jobInHand then return end
-  -- A node that answers an echo has refused this object, which must not hold up the others.
-  if RestApiPost("/modalities/angionode/echo", "{}") then refusals = refusals + 1 end
-  if refusals < MAX_REFUSALS then
-    os.execute("sleep " .. PAUSE_S)
+  local job = RestApiGet("/jobs/" .. jobId)
+  local details = job and ParseJson(job)["ErrorDetails"] or ""
+  jobInHand, nextTry = nil, os.time()
+  if details:find("DIMSE status") then
+    -- The node is there, so only this run waits: it may be damaged, or the node's disk full.
+    refusals[inHand] = (refusals[inHand] or 0) + 1
+    dueAt[inHand] = os.time() + math.min(REFUSED_S * 2 ^ (refusals[inHand] - 1), LONGEST_S)
+    nextTry = 0
+    sendNext()
   else
-    print("angionode refuses instance " .. waiting[1] .. ", which is not sent again")
-    dropFirst()
+    -- To the back, in case this run is the cause.
+    table.insert(waiting, inHand)
+    strike(inHand)
   end
-  sendFirst()
+end)
+
+on("OnHeartBeat", sendNext)
+on("OnStableSeries", sendNext)
+
+-- Orthanc before 1.11.1 has no heartbeat, so each request to it serves as one too.
+local earlierFilter = IncomingHttpRequestFilter
+function IncomingHttpRequestFilter(...)
+  if listFile then pcall(sendNext) end
+  return not earlierFilter or earlierFilter(...)
 end

@@ -13,7 +13,7 @@ import yaml
 
 from dicom_node.config import load_config
 from harness.console import Client
-from harness.node import running_node, settled
+from harness.node import all_jobs, running_node, settled, write_config
 from harness.pacs import HOST, tiny_run, wait_until
 from harness.programs import free_port, program, run
 from harness.scripted import ROOT
@@ -102,33 +102,71 @@ def test_the_entry_command_and_orthanc_make_a_round_trip(tmp_path):
     assert node.returncode == 0
 
 
-def test_orthanc_waits_for_a_node_that_is_down_and_passes_over_what_it_refuses(tmp_path):
-    node_port, http_port, dicom_port = (free_port() for _ in range(3))
-    configuration = orthanc_configuration(tmp_path, http_port, dicom_port, node_port)
-    script = tmp_path / "route.lua"
-    script.write_text((COMPOSE / "route.lua").read_text().replace(".. PAUSE_S", ".. 0.1"))
+@contextmanager
+def routing_orthanc(folder, node_port, pauses="1, 1"):
+    """With the script's pauses for a node that is away, and for a refused run, in seconds."""
+    http_port = free_port()
+    configuration = orthanc_configuration(folder, http_port, free_port(), node_port)
+    text, script = (COMPOSE / "route.lua").read_text(), folder / "route.lua"
+    assert "= 5, 60," in text
+    script.write_text(text.replace("= 5, 60,", f"= {pauses},"))
     settings = json.loads(configuration.read_text())
     configuration.write_text(json.dumps(settings | {"LuaScripts": [str(script)]}))
 
-    def failed_jobs():
+    def answers():
         with suppress(OSError):
-            return [job for job in orthanc.get("/jobs?expand").json() if job["State"] == "Failure"]
+            return orthanc.get("/system").ok
 
     with (
-        started([program("Orthanc"), configuration], PACS_PASSWORD=PASSWORD),
+        started([program("Orthanc"), configuration], PACS_PASSWORD=PASSWORD) as process,
         Client(f"http://{HOST}:{http_port}") as orthanc,
     ):
         orthanc.auth = ("admin", PASSWORD)
-        wait_until(lambda: failed_jobs() == [])
-        for patient_id in ("first", "damaged", "last"):
-            file = tiny_run(tmp_path / "run.dcm", PatientID=patient_id)
-            file.Rows *= 2 if patient_id == "damaged" else 1
-            file.save_as(tmp_path / "run.dcm")
-            assert orthanc.post("/instances", data=(tmp_path / "run.dcm").read_bytes()).ok
-        wait_until(lambda: len(failed_jobs()) > 6)
-        with running_node(tmp_path, listen={"port": node_port}) as node:
-            wait_until(lambda: len(settled(node.store)) == 2)
-            assert [job.patient_id for job in settled(node.store)] == ["first", "last"]
+        wait_until(answers)
+        yield orthanc
+        process.terminate()
+        assert process.wait(60) == 0
+
+
+def upload(orthanc, folder, patient_id):
+    file = tiny_run(folder / "run.dcm", PatientID=patient_id)
+    file.Rows *= 2 if patient_id == "damaged" else 1
+    file.save_as(folder / "run.dcm")
+    return orthanc.post("/instances", data=(folder / "run.dcm").read_bytes()).json()["ID"]
+
+
+def failed_jobs(orthanc):
+    return [job for job in orthanc.get("/jobs?expand").json() if job["State"] == "Failure"]
+
+
+def test_orthanc_answers_and_stops_while_it_waits_and_a_restart_forgets_no_run(tmp_path):
+    node_port = free_port()
+    # A script that slept through its pause would outlast every timeout here.
+    with routing_orthanc(tmp_path, node_port, pauses="3600, 3600") as orthanc:
+        ids = [upload(orthanc, tmp_path, x) for x in ("first", "damaged", "deleted", "last")]
+        wait_until(lambda: failed_jobs(orthanc))
+        assert orthanc.delete(f"/instances/{ids[2]}").ok
+        assert len(orthanc.get("/jobs").json()) == 1
+    with (
+        running_node(tmp_path, listen={"port": node_port}) as node,
+        routing_orthanc(tmp_path, node_port, pauses="3600, 3600"),
+    ):
+        listed = tmp_path / "db" / "angionode-waiting.txt"
+        wait_until(lambda: listed.read_text().split() == [ids[1]])
+        assert sorted(job.patient_id for job in settled(node.store)) == ["first", "last"]
+
+
+def test_orthanc_waits_for_a_node_that_is_down_and_then_for_its_full_disk(tmp_path):
+    node_port = free_port()
+    settings = {"listen": {"port": node_port}, "workers": {"count": 0}}
+    with routing_orthanc(tmp_path, node_port) as orthanc:
+        upload(orthanc, tmp_path, "patient")
+        wait_until(lambda: failed_jobs(orthanc))
+        with running_node(tmp_path, housekeeping={"min_free_gb": 100_000}, **settings) as node:
+            wait_until(lambda: "A700" in str(failed_jobs(orthanc)))
+            write_config(tmp_path, **settings)
+            node.reload("test")
+            wait_until(lambda: orthanc.get("/system").ok and all_jobs(node.store))
 
 
 def test_the_compose_file_and_the_configurations_agree():
