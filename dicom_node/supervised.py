@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from dicom_node.logs import locate, silence_libraries
+from engine.cores import usable_cores
 
 if TYPE_CHECKING:
     from dicom_node.config.settings import Workers
@@ -87,10 +88,15 @@ class Child:
                 [*self._command, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=self._environment,
+                env=_thread_limits() | dict(self._environment or os.environ),
             )
         self._running = process, line
         return process, line
+
+
+def _thread_limits() -> dict[str, str]:
+    """BLAS, torch and OpenCV would each start a thread for every core of the host."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(usable_cores()))
 
 
 def _exchange(

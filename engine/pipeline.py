@@ -1,6 +1,5 @@
 """Choose a frame, check what it shows, propose lesions, measure them, and confirm them."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 from engine.anatomy.naming import name_artery
 from engine.arrays import run_from_array
 from engine.arteries import Artery
+from engine.cores import usable_cores
 from engine.errors import RequestError
 from engine.findings import (
     Analysis,
@@ -147,10 +147,6 @@ class Engine:
         return measure(
             frame, box, self.segment_lumen, region=region, pixel_aspect=pixel_aspect, method=method
         )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _name(region: Outline, survey: _Pass) -> tuple[Artery | None, str | None]:

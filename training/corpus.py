@@ -3,7 +3,6 @@
 Each stack is frames x planes x 512 x 512, made once on all cores and cached in the run's folder.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -16,6 +15,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from skimage.morphology import skeletonize
 
+from engine.cores import usable_cores
 from engine.findings.run import Frame
 from engine.images import fitted_size, resize
 from engine.simulator import (
@@ -65,7 +65,7 @@ def stack(path: Path, make: Callable[[Item], Planes], items: Sequence[Item]) -> 
     def make_all() -> Planes:
         if len(items) < _WORTH_A_POOL:
             return np.stack([make(item) for item in items])
-        with ProcessPoolExecutor(os.cpu_count(), get_context("spawn"), _one_thread) as pool:
+        with ProcessPoolExecutor(usable_cores(), get_context("spawn"), _one_thread) as pool:
             return np.stack(list(pool.map(make, items, chunksize=16)))
 
     return cached(path.with_stem(f"{path.stem}-{len(items)}"), make_all)

@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.speed import analysis, service
 from benchmarks.speed.common import Bench, Row, baseline_threads
-from engine.pipeline import usable_cores
+from engine.cores import usable_cores
 
 GROUPS = {
     "frame": analysis.one_frame,

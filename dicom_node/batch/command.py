@@ -14,12 +14,12 @@ from dicom_node.batch.inputs import find_inputs, result_folders
 from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
 from dicom_node.results.instance import product_version
 from dicom_node.terminal import printable
+from engine.cores import usable_cores
 from engine.findings import Box
 from engine.findings.wording import RESEARCH_USE
 from engine.inference.bundle import load_bundle
 from engine.inference.runtime import choose_device
 from engine.options import EngineOptions
-from engine.pipeline import usable_cores
 
 FILES_PER_PROCESS = 12
 """With fewer, starting a process costs more than it saves."""

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from dicom_node import supervised
 from dicom_node.supervised import Child, ChildError
 from harness.pacs import wait_until
 
@@ -38,3 +39,11 @@ def test_a_child_that_hangs_in_native_code_ends_with_its_killed_parent():
         return True
 
     wait_until(has_ended)
+
+
+def test_a_childs_libraries_keep_to_the_usable_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(supervised, "usable_cores", lambda: 7)
+    with closing(Child(EVALUATES)) as child:
+        assert child.ask("__import__('cv2').getNumThreads()") == 7
+        assert child.ask("__import__('os').environ['OMP_NUM_THREADS']") == "7"
