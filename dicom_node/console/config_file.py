@@ -1,122 +1,152 @@
-"""Changes to peers and AE titles, made in the configuration file with its comments kept."""
+"""Changes to peers and AE titles, made in the configuration file and told to the audit trail.
 
+A form also says what it showed (`was`). Only what the visitor changed from that is written, so a
+hand edit or a colleague's change in the meantime stands.
+"""
+
+import json
 import threading
-import uuid
 from collections.abc import Callable
 from typing import Any
 
-import tomlkit
-from tomlkit.items import AoT, Table
-
 from dicom_node.config import Config, ConfigError, load_config, parse_config
+from dicom_node.config.editing import Document
 from dicom_node.config.settings import Peer
 from dicom_node.console.files import replace_text
 from dicom_node.service.node import Node
 
-_REMOVED = uuid.uuid4().hex
-"""Marks a table's heading for removal: tomlkit would take the comments below it along."""
+Values = dict[str, Any]
+
+AUDITED = (
+    *("name", "ae_title", "host", "port", "url"),
+    *("may_call", "send_results", "objects", "tls", "commitment"),
+)
 _editing = threading.Lock()
 
 
-def save_peer(node: Node, actor: str, values: dict[str, Any], name: str | None = None) -> None:
-    """Adds a peer, or changes these keys of the named one. A value of None removes its key."""
+def add_peer(node: Node, actor: str, values: Values) -> None:
+    def edit(document: Document, _config: Config) -> None:
+        document.append("peers", {key: x for key, x in values.items() if _says_more(key, x)})
 
-    def edit(document: Any, config: Config) -> None:
-        if name is None:
-            peers = document.setdefault("peers", tomlkit.aot())
-            entry = tomlkit.table() if isinstance(peers, AoT) else tomlkit.inline_table()
-            entry.update({key: value for key, value in values.items() if _says_more(key, value)})
-            peers.append(entry)
-            return
-        entry = _entry(document, config, name)
+    _, after = _apply(node, actor, edit, lambda _, after: _holds(after.peers[-1], values))
+    node.operations(actor).note("peer added", detail=_described(after.peers[-1]))
+
+
+def change_peer(node: Node, actor: str, name: str, values: Values, was: Values) -> None:
+    """Changes these keys of the named peer. A value of None removes its key."""
+    changed = _changed(values, was)
+
+    def edit(document: Document, config: Config) -> None:
+        index = _index(config, name)
+        peer = config.peers[index]
+        _refuse_overwriting(peer, changed, was)
+        writes = {key: x for key, x in changed.items() if _plain(x) != _plain(getattr(peer, key))}
         # Waiting deliveries and rules know a peer by name, so it outlasts a new AE title.
-        named = values.get("name") or name
-        implied = named == values.get("ae_title", entry.get("ae_title")) and "name" not in entry
-        for key, value in (values | {"name": None if implied else named}).items():
-            if key in entry or _says_more(key, value):
-                _set(entry, key, value)
+        named = writes.pop("name", None) or name
+        if named != name or "ae_title" in writes:
+            writes["name"] = named
+        for key, value in writes.items():
+            document.set("peers", index, key, value)
 
-    def has_effect(_before: Config, after: Config) -> bool:
-        peer = after.peer(values.get("name") or name or values["ae_title"])
-        return all(
-            value is None or getattr(peer, key, None) == _comparable(value)
-            for key, value in values.items()
-        )
+    def has_effect(before: Config, after: Config) -> bool:
+        return _holds(after.peers[_index(before, name)], changed)
 
-    _apply(node, actor, edit, has_effect)
+    before, after = _apply(node, actor, edit, has_effect)
+    index = _index(before, name)
+    detail = _differences(before.peers[index], after.peers[index], AUDITED)
+    node.operations(actor).note("peer changed", detail=f"{name}: {detail}")
 
 
 def remove_peer(node: Node, actor: str, name: str) -> None:
-    def edit(document: Any, config: Config) -> None:
-        entry = _entry(document, config, name)
-        if isinstance(entry, Table):
-            entry.clear()
-            entry.comment(_REMOVED)
-        else:
-            document["peers"].remove(entry)
+    def edit(document: Document, config: Config) -> None:
+        document.remove("peers", _index(config, name))
 
     def has_effect(before: Config, after: Config) -> bool:
         # The environment names peers by position: one's password must not pass to the next.
         return after.peers == tuple(peer for peer in before.peers if peer.name != name)
 
-    _apply(node, actor, edit, has_effect)
+    before, _ = _apply(node, actor, edit, has_effect)
+    detail = _described(before.peers[_index(before, name)])
+    node.operations(actor).note("peer removed", detail=detail)
 
 
-def save_titles(node: Node, actor: str, ae_title: str, aliases: list[str]) -> None:
-    def edit(document: Any, _config: Config) -> None:
-        listen = document.setdefault("listen", tomlkit.table())
-        _set(listen, "ae_title", ae_title)
-        _set(listen, "aliases", aliases or None)
+def change_titles(node: Node, actor: str, values: Values, was: Values) -> None:
+    changed = _changed(values, was)
 
-    def has_effect(_before: Config, after: Config) -> bool:
-        return (after.listen.ae_title, list(after.listen.aliases)) == (ae_title, aliases)
+    def edit(document: Document, config: Config) -> None:
+        _refuse_overwriting(config.listen, changed, was)
+        for key, value in changed.items():
+            if _plain(value) != _plain(getattr(config.listen, key)):
+                document.set("listen", None, key, value or None)
 
-    _apply(node, actor, edit, has_effect)
+    before, after = _apply(node, actor, edit, lambda _, after: _holds(after.listen, changed))
+    detail = _differences(before.listen, after.listen, tuple(values))
+    node.operations(actor).note("titles changed", detail=detail)
 
 
-def _comparable(value: Any) -> Any:
-    return set(value) if isinstance(value, list) else value
+def _plain(value: Any) -> Any:
+    return sorted(set(value)) if isinstance(value, list | tuple | frozenset) else value
+
+
+def _changed(values: Values, was: Values) -> Values:
+    return {key: x for key, x in values.items() if key not in was or _plain(x) != _plain(was[key])}
+
+
+def _holds(table: object, values: Values) -> bool:
+    return all(x is None or _plain(getattr(table, key)) == _plain(x) for key, x in values.items())
+
+
+def _refuse_overwriting(table: object, changed: Values, was: Values) -> None:
+    for key in changed.keys() & was.keys():
+        if _plain(getattr(table, key)) not in (_plain(was[key]), _plain(changed[key])):
+            raise ConfigError(
+                f"Nothing was saved: {key} has meanwhile been changed to {_text(table, key)}. "
+                "If that was done in the file, run `angionode reload`. Then open this page again."
+            )
+
+
+def _text(table: object, key: str) -> str:
+    return json.dumps(_plain(getattr(table, key)), ensure_ascii=False)
+
+
+def _described(peer: Peer) -> str:
+    given = (key for key in AUDITED[1:] if getattr(peer, key) is not None)
+    return f"{peer.name}: " + ", ".join(f"{key} = {_text(peer, key)}" for key in given)
+
+
+def _differences(old: object, new: object, keys: tuple[str, ...]) -> str:
+    texts = ((key, _text(old, key), _text(new, key)) for key in keys)
+    return ", ".join(f"{key} from {a} to {b}" for key, a, b in texts if a != b) or "no change"
 
 
 def _says_more(key: str, value: Any) -> bool:
     """Whether it differs from what leaving the key out would mean."""
-    return value is not None and _comparable(value) != Peer.model_fields[key].default
+    return value is not None and _plain(value) != _plain(Peer.model_fields[key].default)
 
 
-def _entry(document: Any, config: Config, name: str) -> Any:
-    for entry, peer in zip(document.get("peers", ()), config.peers, strict=False):
+def _index(config: Config, name: str) -> int:
+    for index, peer in enumerate(config.peers):
         if peer.name == name:
-            return entry
+            return index
     raise ConfigError(f"The configuration file has no peer called {name}.")
-
-
-def _set(table: Any, key: str, value: Any) -> None:
-    if value is None:
-        table.pop(key, None)
-    elif key not in table and isinstance(table, Table) and table and not table.is_super_table():
-        # Under the heading: appending would put it below the comments about the next table.
-        table.trivia.trail += tomlkit.dumps({key: value})
-    elif table.get(key) != value:
-        table[key] = value
 
 
 def _apply(
     node: Node,
     actor: str,
-    edit: Callable[[Any, Config], None],
+    edit: Callable[[Document, Config], None],
     has_effect: Callable[[Config, Config], bool],
-) -> None:
-    """The file and the running node both change, or neither does."""
+) -> tuple[Config, Config]:
+    """The file and the running node both change, or neither does. Gives the old and the new."""
     path = node.config_path
     with _editing:
         config = load_config(path)
         before = path.read_bytes().decode() if path.exists() else ""
-        document = tomlkit.parse(before.removeprefix("\ufeff").rstrip() + "\n")
+        document = Document(before)
         edit(document, config)
-        lines = tomlkit.dumps(document).splitlines(keepends=True)
-        after = "".join(line for line in lines if _REMOVED not in line)
+        after = str(document)
         try:
-            changed = parse_config(after, path)
+            changed = parse_config(after.removeprefix("\ufeff"), path)
         except ConfigError as error:
             raise ConfigError(str(error).replace(f"{path}: ", "")) from error
         if not has_effect(config, changed):
@@ -130,3 +160,4 @@ def _apply(
         except ConfigError:
             replace_text(path, before)
             raise
+    return config, changed

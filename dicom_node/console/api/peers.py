@@ -11,6 +11,8 @@ from dicom_node.console.api.shapes import Body, Done, Shape
 from dicom_node.console.visit import Visit
 from dicom_node.results.kinds import Kind
 
+WAS = "The values that the change started from. Those that are the same here are left alone."
+
 router = APIRouter(tags=["Peers"])
 
 
@@ -26,6 +28,10 @@ class PeerSettings(Body):
     objects: Annotated[list[Kind], Field(min_length=1), OneOrMore] | None = None
     tls: bool | None = None
     commitment: bool | None = None
+
+
+class PeerChange(PeerSettings):
+    was: PeerSettings | None = Field(None, description=WAS)
 
 
 class Peer(Shape):
@@ -46,6 +52,10 @@ class Titles(Body):
     aliases: list[AETitle] = Field(default_factory=list)
 
 
+class TitlesChange(Titles):
+    was: Titles | None = Field(None, description=WAS)
+
+
 @router.get("/peers", response_model=list[Peer])
 def list_peers(visit: Visit) -> Any:
     """As configured, without credentials. Their state is in /api/status."""
@@ -55,22 +65,23 @@ def list_peers(visit: Visit) -> Any:
 @router.post("/peers", status_code=201)
 def add_peer(visit: Visit, peer: PeerSettings) -> Done:
     """Adds a DICOM peer."""
-    config_file.save_peer(visit.node, visit.actor, peer.model_dump(exclude_unset=True))
-    return _saved(visit, "peer added", peer.name or peer.ae_title, peer)
+    config_file.add_peer(visit.node, visit.actor, peer.model_dump(exclude_unset=True))
+    return Done(message=f"Saved {peer.name or peer.ae_title}.")
 
 
 @router.put("/peers")
-def change_peer(visit: Visit, name: str, peer: PeerSettings) -> Done:
+def change_peer(visit: Visit, name: str, peer: PeerChange) -> Done:
     """Changes the DICOM peer of this name."""
-    config_file.save_peer(visit.node, visit.actor, peer.model_dump(exclude_unset=True), name)
-    return _saved(visit, "peer changed", name, peer)
+    values = peer.model_dump(exclude_unset=True)
+    was = values.pop("was", None) or {}
+    config_file.change_peer(visit.node, visit.actor, name, values, was)
+    return Done(message=f"Saved {name}.")
 
 
 @router.delete("/peers")
 def remove_peer(visit: Visit, name: str) -> Done:
     """Removes the peer of this name."""
     config_file.remove_peer(visit.node, visit.actor, name)
-    visit.operations.note("peer removed", detail=name)
     return Done(message=f"Removed {name}.")
 
 
@@ -84,16 +95,10 @@ def echo(visit: Visit, name: str) -> Done:
 
 
 @router.put("/titles")
-def change_titles(visit: Visit, titles: Titles) -> Done:
+def change_titles(visit: Visit, titles: TitlesChange) -> Done:
     """Changes the AE titles that the node answers to."""
-    config_file.save_titles(visit.node, visit.actor, titles.ae_title, titles.aliases)
-    in_force = ", ".join((titles.ae_title, *titles.aliases))
-    visit.operations.note("titles changed", detail=in_force)
-    return Done(message=f"The node answers to {in_force}.")
-
-
-def _saved(visit: Visit, action: str, name: str, peer: PeerSettings) -> Done:
-    settings = peer.model_dump(exclude_none=True)
-    detail = ", ".join(f"{key} = {value}" for key, value in settings.items())
-    visit.operations.note(action, detail=f"{name}: {detail}")
-    return Done(message=f"Saved {name}.")
+    values = titles.model_dump()
+    was = values.pop("was") or {}
+    config_file.change_titles(visit.node, visit.actor, values, was)
+    listen = visit.node.config.listen
+    return Done(message=f"The node answers to {', '.join((listen.ae_title, *listen.aliases))}.")

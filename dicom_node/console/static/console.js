@@ -31,18 +31,24 @@ export async function call(method, url, body) {
   return reply;
 }
 
-function valuesOf(form) {
+function valuesOf(form, value = "value", checked = "checked") {
   const values = {};
   for (const field of form.querySelectorAll("[name]")) {
     const isBox = field.type === "checkbox";
     if ("list" in field.dataset) {
       values[field.name] ??= [];
-      if (isBox ? field.checked : field.value) values[field.name].push(field.value);
+      if (isBox ? field[checked] : field[value]) values[field.name].push(field[value]);
     } else {
-      values[field.name] = isBox ? field.checked : field.value || null;
+      values[field.name] = isBox ? field[checked] : field[value] || null;
     }
   }
   return values;
+}
+
+// A PUT also says what the form first showed, so that only what was changed changes.
+function bodyOf(form, method) {
+  const was = method === "PUT" ? valuesOf(form, "defaultValue", "defaultChecked") : undefined;
+  return { ...valuesOf(form), was };
 }
 
 document.addEventListener("submit", async (event) => {
@@ -56,7 +62,8 @@ document.addEventListener("submit", async (event) => {
   const button = form.querySelector("button");
   button.disabled = true;
   try {
-    const reply = await call(...api.split(" "), valuesOf(form));
+    const [method, url] = api.split(" ");
+    const reply = await call(method, url, bodyOf(form, method));
     form.dispatchEvent(new Event("done"));
     if (then) return location.assign(then === "job" ? `/jobs/${reply.job_id}` : then);
     toast(reply.message);

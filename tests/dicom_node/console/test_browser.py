@@ -78,10 +78,13 @@ def test_a_peer_is_added_echoed_edited_and_removed(world, page):
 
     row.get_by_text("Edit").click()
     page.wait_for_url("/peers?edit=VIEWER")
+    meanwhile = {"ae_title": "VIEWER", "host": "localhost"}
+    assert world.site.api.put("/api/peers?name=VIEWER", json=meanwhile).ok
     form.get_by_label("Picture").uncheck()
     button(page, "Save").click()
     page.wait_for_url("/peers")
     assert world.site.node.config.peer("VIEWER").objects == {"seg", "sr", "presentation"}
+    assert world.site.node.config.peer("VIEWER").host == "localhost"
     page.once("dialog", lambda dialog: dialog.accept())
     button(row, "Remove").click()
     expect(row).to_have_count(0)

@@ -142,3 +142,29 @@ def test_a_change_that_the_environment_would_undo_or_misdirect_is_refused(site, 
     ):
         assert "environment variable" in reply.json()["detail"]
     assert site.node.config_path.read_text() == before
+
+
+def test_saving_a_form_keeps_a_hand_edit_and_the_audit_trail_has_old_and_new(site):
+    path = site.node.config_path
+    shown = {"ae_title": "PACS", "host": HOST, "port": 4242, "send_results": True}
+    by_hand = path.read_text().replace("port = 4242", "port = 104")
+    path.write_text(by_hand)
+    assert site.api.put("/api/peers?name=PACS", json=shown | {"host": "localhost", "was": shown}).ok
+    assert path.read_text().replace('"localhost"', f'"{HOST}"') == by_hand
+    (entry, *_) = site.api.get("/api/audit?q=peer changed").json()["rows"]
+    assert entry["detail"] == f'PACS: host from "{HOST}" to "localhost"'
+
+    saved = path.read_text()
+    reply = site.api.put("/api/peers?name=PACS", json=shown | {"port": 105, "was": shown})
+    assert reply.status_code == 409 and "port has meanwhile been changed to 104" in reply.text
+    assert path.read_text() == saved
+
+
+def test_saving_titles_keeps_a_colleagues_change(site):
+    shown = {"ae_title": "ANGIONODE", "aliases": []}
+    for change in ({"aliases": ["STUDY"]}, {"ae_title": "QCA"}):
+        assert site.api.put("/api/titles", json=shown | change | {"was": shown}).ok
+    assert (site.node.config.listen.ae_title, site.node.config.listen.aliases) == (
+        "QCA",
+        ("STUDY",),
+    )
