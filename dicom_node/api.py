@@ -14,9 +14,9 @@ import numpy as np
 import pydicom
 from PIL import Image
 
-from dicom_node.process import analyse_source, process
+from dicom_node.process import Assumed, analyse_source, process
 from dicom_node.reading.content import Blob
-from dicom_node.reading.source import Source
+from dicom_node.reading.source import Pictures, Source
 from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
 from dicom_node.results.files import write_objects, write_results
@@ -26,12 +26,13 @@ from engine.arrays import run_from_array
 from engine.errors import RequestError, UnreadableError
 from engine.findings import Analysis, Box, Method
 from engine.findings.record import USUAL_MIN_DS_PERCENT
-from engine.findings.run import PLAUSIBLE_PIXEL_MM, Calibration
+from engine.findings.run import Calibration
 from engine.inference.bundle import MANIFEST, SHIPPED
 from engine.options import Device, EngineOptions
 from engine.pipeline import Engine
 
 AnyPath = str | os.PathLike[str]
+_PATH = str, os.PathLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,7 +90,7 @@ class Result(Analysis):
 
 
 def analyze(
-    source: AnyPath | pydicom.Dataset | np.ndarray,
+    source: AnyPath | Sequence[AnyPath] | pydicom.Dataset | np.ndarray,
     *,
     pixel_mm: float | tuple[float, float] | None = None,
     frame_ms: float | None = None,
@@ -103,10 +104,11 @@ def analyze(
     """Finds, outlines and measures the stenoses in one frame or run.
 
     Args:
-        source: A DICOM or picture file, a pydicom Dataset, or an array with contrast medium dark:
-            a frame or a run of frames, grey or with a last axis of colours.
+        source: A DICOM, picture or clip file; a list of pictures that are the frames of a run; a
+            pydicom Dataset; or an array with contrast medium dark: a frame or a run of frames,
+            grey or with a last axis of colours.
         pixel_mm: A pixel's size at the heart, or its height and width. It replaces a header's.
-        frame_ms: The time between an array's frames.
+        frame_ms: The time between frames, where the source does not state it.
         frame: Analyse only this frame, counted from 1.
         box: Measure the vessel through the middle of x0, y0, x1, y1, however mild it is.
         min_ds_percent: Narrowings measured as milder go to `left_out`, not to `lesions`.
@@ -122,19 +124,22 @@ def analyze(
     _check_choice("device", device, get_args(Device))
     if not (isinstance(min_ds_percent, int | float) and 0 <= min_ds_percent <= 100):
         raise ValueError(f"min_ds_percent must be from 0 to 100, not {min_ds_percent!r}.")
-    index, corners, calibration = _frame_index(frame), _box(box), _calibration(pixel_mm)
+    index, corners = _frame_index(frame), _box(box)
+    calibration = None if pixel_mm is None else Calibration.given(pixel_mm)
     folder = Path(model).resolve() if model else SHIPPED
     options = EngineOptions(folder, device, method=method, min_ds_percent=float(min_ds_percent))
 
     if isinstance(source, np.ndarray):
         run = replace(run_from_array(source), frame_ms=frame_ms)
         outcome = analyse_source(Source(run), _engine(options), index, corners, calibration)
-    elif frame_ms is not None:
-        raise ValueError("frame_ms is for arrays. A file states its own frame time.")
     else:
-        blob = _blob(source)
         outcome = process(
-            blob, _engine(options), frame_index=index, box=corners, calibration=calibration
+            _blob(source),
+            _engine(options),
+            frame_index=index,
+            box=corners,
+            calibration=calibration,
+            assumed=Assumed(frame_ms=frame_ms),
         )
     analysis = outcome.analysis
     if analysis.status == "failed":
@@ -154,7 +159,9 @@ def _loaded(options: EngineOptions, manifest: bytes) -> Engine:
     return Engine(options)
 
 
-def _blob(source: object) -> Blob:
+def _blob(source: object) -> Blob | Pictures:
+    if isinstance(source, list | tuple) and source and all(isinstance(x, _PATH) for x in source):
+        return tuple(map(Path, source))
     if isinstance(source, pydicom.Dataset):
         if "PixelData" not in source:
             raise ValueError("The Dataset has no pixels. Read it without stop_before_pixels.")
@@ -164,13 +171,15 @@ def _blob(source: object) -> Blob:
         dataset.preamble = bytes(128)
         pydicom.dcmwrite(buffer, dataset)
         return buffer.getvalue()
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, _PATH):
         raise TypeError(
             f"Give a path, a pydicom Dataset or a NumPy array, not {type(source).__name__}. "
             "np.asarray makes an array of a PIL image or a list of frames."
         )
     if Path(source).is_dir():
-        raise IsADirectoryError(f"{source} is a folder. Call analyze on each file in it.")
+        raise IsADirectoryError(
+            f"{source} is a folder. Call analyze on each file in it, or on a list of frames."
+        )
     return Path(source)
 
 
@@ -195,17 +204,3 @@ def _box(box: Sequence[float] | None) -> Box | None:
         return float(x0), float(y0), float(x1), float(y1)
     except (TypeError, ValueError):
         raise ValueError(f"box must be four numbers, x0, y0, x1, y1, not {box!r}.") from None
-
-
-def _calibration(pixel_mm: float | tuple[float, float] | None) -> Calibration | None:
-    if pixel_mm is None:
-        return None
-    low, high = PLAUSIBLE_PIXEL_MM
-    wanted = f"pixel_mm must be one number, or a height and a width, from {low} to {high} mm"
-    try:
-        row_mm, column_mm = np.broadcast_to(np.asarray(pixel_mm, float), 2).tolist()
-    except (TypeError, ValueError):
-        raise ValueError(f"{wanted}, not {pixel_mm!r}.") from None
-    if not (low <= row_mm <= high and low <= column_mm <= high):
-        raise ValueError(f"{wanted} at the heart, not {pixel_mm!r}.")
-    return Calibration(row_mm, column_mm, "given")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pydicom import Dataset
@@ -11,14 +11,21 @@ from pydicom import Dataset
 from dicom_node.reading import geometry
 from dicom_node.reading.content import Blob
 from dicom_node.reading.header import open_dicom
-from dicom_node.reading.source import Source, dicom_source, is_picture, open_source, picture_source
+from dicom_node.reading.source import (
+    Pictures,
+    Source,
+    dicom_source,
+    is_picture,
+    open_source,
+    picture_source,
+)
 from dicom_node.reading.support import is_own_result, missing_uid, why_not_angiogram
 from dicom_node.results.outcome import Outcome
 from dicom_node.results.window import display_grey
 from engine.errors import RequestError, UnreadableError
 from engine.findings import Analysis, Box, Extent
 from engine.findings.lesion import identified
-from engine.findings.run import Calibration
+from engine.findings.run import Calibration, Run
 
 if TYPE_CHECKING:
     from engine.pipeline import Engine
@@ -27,18 +34,36 @@ PLAUSIBLE_ARTERY_MM = (0.8, 7.0)
 """A healthy stretch, from a branch too fine to measure to a very large left main or vein graft."""
 
 
+@dataclass(frozen=True)
+class Assumed:
+    """What a person says of the inputs that do not say it themselves."""
+
+    calibration: Calibration | None = None
+    frame_ms: float | None = None
+
+    def filled_in(self, run: Run) -> Run:
+        run = replace(run, frame_ms=run.frame_ms or self.frame_ms)
+        if run.calibration or not (size := self.calibration):
+            return run
+        # One number is a pixel's width, where the input knows that its pixels are not square.
+        aspect = run.pixel_aspect if size.row_mm == size.column_mm else size.row_mm / size.column_mm
+        size = replace(size, row_mm=aspect * size.column_mm)
+        return replace(run, calibration=size, pixel_aspect=aspect)
+
+
 def process(
-    blob: Blob,
+    blob: Blob | Pictures,
     engine: Engine,
     *,
     frame_index: int | None = None,
     box: Box | None = None,
     calibration: Calibration | None = None,
+    assumed: Assumed | None = None,
 ) -> Outcome:
     """Bad input gives a failed analysis. Every other error, the engine's own included, passes."""
     header = None
     try:
-        if is_picture(blob):
+        if isinstance(blob, tuple) or is_picture(blob):
             source = picture_source(blob)
         else:
             file = open_dicom(blob)
@@ -48,6 +73,8 @@ def process(
             if reason := why_not_angiogram(header):
                 return Outcome(Analysis("skipped", "not an angiogram", detail=reason), header)
             source = dicom_source(file)
+        if assumed:
+            source = replace(source, run=assumed.filled_in(source.run))
         return analyse_source(source, engine, frame_index, box, calibration)
     except UnreadableError as error:
         return Outcome(Analysis("failed", "unreadable", detail=str(error)), header)
@@ -72,7 +99,8 @@ def analyse_source(
         # Two patients' runs never share a lesion's id, even with the same pixels.
         origin = f"{header.get('SOPInstanceUID')} {analysis.model}"
         analysis = replace(analysis, lesions=identified(analysis.lesions, origin))
-        if not calibration and "PerFrameFunctionalGroupsSequence" in header:
+        is_given = run.calibration and run.calibration.method == "given"
+        if not is_given and "PerFrameFunctionalGroupsSequence" in header:
             analysis = replace(analysis, calibration=_calibration_in_frames(header, analysis))
     notes = []
     if doubt := _why_not_to_scale(analysis):

@@ -4,8 +4,8 @@ from typing import Any
 
 import structlog
 
+from dicom_node.tables import lesion_values
 from engine.findings import Analysis, Lesion, severity, wording
-from engine.findings.layout import lesion_dict
 from storage import analyses
 from storage.schema import LESION_FACTS, LESION_FIGURES
 from storage.store import Store
@@ -45,8 +45,7 @@ def index_migrated(store: Store) -> None:
 
 
 def _row(analysis: Analysis, lesion: Lesion) -> dict[str, Any]:
-    values = lesion_dict(analysis, lesion) | {"uid": lesion.id, "severity": severity(lesion)}
-    values |= zip(("x0", "y0", "x1", "y1"), lesion.box, strict=True)
+    values = lesion_values(analysis, lesion) | {"uid": lesion.id, "severity": severity(lesion)}
     return {name: values[name] for name in (*LESION_FACTS, *LESION_FIGURES, "severity")}
 
 

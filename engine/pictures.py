@@ -1,6 +1,6 @@
-"""PNG, JPEG and TIFF files. The pages of a TIFF are the frames of a run."""
+"""PNG, JPEG, TIFF and BMP files. The pages of a TIFF, or several files, are the frames of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,11 @@ from engine.findings.run import Frame, LazyFrames
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 REDUCED_RESOLUTION = 1
 SEPARATE_PLANES = 2
+
+
+def is_picture(opening: bytes) -> bool:
+    # Two letters alone would take many a text file for a bitmap.
+    return opening.startswith(SIGNATURES) or (opening[:2] == b"BM" and opening[15:18] == bytes(3))
 
 
 @contextmanager
@@ -39,7 +44,7 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
 
 def read_image(path: Path) -> Frame:
     """A picture's first frame, of any size, exactly as `analyze` would see it."""
-    return picture_frames(path, within_limits=False)[0]
+    return picture_frames([path], within_limits=False)[0]
 
 
 def picture_shape(path: Path) -> tuple[int, int]:
@@ -50,22 +55,26 @@ def picture_shape(path: Path) -> tuple[int, int]:
         return image.size if turned else (image.height, image.width)
 
 
-def picture_frames(path: Path, within_limits: bool = True) -> LazyFrames:
-    with _opened(path) as image:
-        # Pillow turns such values round only in images of up to 8 bits.
-        zero_is_white = _tiff_tag(image, Base.PhotometricInterpretation) == 0
-        size = image.size
-        stated = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-        if within_limits:
-            check_size(image.height, image.width, stated)
-        pages = [0, *(page for page in range(1, stated) if not _is_preview(image, page))]
+def picture_frames(paths: Sequence[Path], within_limits: bool = True) -> LazyFrames:
+    pages: list[tuple[Path, int]] = []
+    for path in paths:
+        with _opened(path) as image:
+            if not pages:
+                # Pillow turns such values round only in images of up to 8 bits.
+                zero_is_white = _tiff_tag(image, Base.PhotometricInterpretation) == 0
+                size = image.size
+            stated = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+            if within_limits:
+                check_size(image.height, image.width, max(len(pages) + stated, len(paths)))
+            pages += [(path, n) for n in range(stated) if not (n and _is_preview(image, n))]
     count = len(pages)
 
     def stored(index: int) -> np.ndarray:
+        path, page = pages[index]
         with _opened(path) as image:
-            image.seek(pages[index])
+            image.seek(page)
             if image.size != size:
-                raise UnreadableError("the pages of the TIFF file differ in size")
+                raise UnreadableError("the frames of the run differ in size")
             return _values(path, image)
 
     @cache

@@ -10,8 +10,12 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from dicom_node.batch import pools
-from dicom_node.batch.inputs import find_inputs, result_folders
+from dicom_node.batch.exports import write_coco, write_table
+from dicom_node.batch.folders import result_folders, results_in
+from dicom_node.batch.inputs import each_alone, find_inputs, numbered_as_runs
 from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
+from dicom_node.process import Assumed
+from dicom_node.reading.source import KINDS_OF_FILE
 from dicom_node.results.instance import product_version
 from dicom_node.terminal import printable
 from engine.cores import usable_cores
@@ -27,10 +31,17 @@ MAX_GPU_PROCESSES = 4
 IGNORED_SHOWN = 5
 
 
-def make_request(options: EngineOptions, frame_index: int | None, box: Box | None) -> Request:
+def make_request(
+    options: EngineOptions,
+    frame_index: int | None,
+    box: Box | None,
+    assumed: Assumed | None = None,
+    masks: bool = False,
+) -> Request:
     manifest = load_bundle(options.model).manifest
     settings = product_version(), manifest, options.method, options.min_ds_percent, frame_index, box
-    return Request(options, frame_index, box, hashlib.sha256(repr(settings).encode()).hexdigest())
+    fingerprint = hashlib.sha256(repr((settings, assumed)).encode()).hexdigest()
+    return Request(options, frame_index, box, fingerprint, assumed, masks)
 
 
 def run_batch(
@@ -41,6 +52,8 @@ def run_batch(
     processes: int | None,
     scheduler: str | None,
     resume: bool,
+    as_runs: bool = False,
+    coco: bool = False,
 ) -> bool:
     """Whether there was input and none of it failed."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -54,11 +67,14 @@ def run_batch(
         more = ", ..." * (len(found.ignored) > IGNORED_SHOWN)
         console.print(f"Not images, so left out ({len(found.ignored)}): {names}{more}", style="dim")
     if not found.files:
-        console.print("No DICOM, PNG, JPEG or TIFF file was found.", style="red")
+        console.print(f"No {KINDS_OF_FILE} file was found.", style="red")
         return False
     out.mkdir(parents=True, exist_ok=True)
-    folders = result_folders(found.files, out.absolute())
-    tasks = [Task(p.absolute(), f, request) for p, f in zip(found.files, folders, strict=True)]
+    inputs = (numbered_as_runs if as_runs else each_alone)([p.absolute() for p in found.files])
+    tasks = [
+        Task(files[0], folder, request, files[1:])
+        for (_, files), folder in zip(inputs, result_folders(inputs, out.absolute()), strict=True)
+    ]
     to_do = [task for task in tasks if not (resume and is_done(task))]
     counts: Counter[str] = Counter({"done earlier": len(tasks) - len(to_do)})
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
@@ -72,6 +88,9 @@ def run_batch(
             console.print(
                 f"{place} {printable(finished.task.folder.name)}: {finished.summary}", style=style
             )
+    if coco:
+        write_coco(results_in(out), out)
+    write_table(results_in(out), out)
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()) if count)
     console.print(f"{tally}. Results are in {printable(out)}")
     console.print(RESEARCH_USE, style="dim")

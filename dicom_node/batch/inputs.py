@@ -1,23 +1,26 @@
-"""Which files to analyse, and the folder that each one's results go to."""
+"""Which files to analyse, and which of them are the frames of one run."""
 
-import json
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from dicom_node.batch.exports import COCO, MASK_FILE, TABLE
+from dicom_node.batch.folders import RECORD, read_record
 from dicom_node.reading.source import is_picture
 from dicom_node.results.files import RESULT_FILE
 from engine.errors import UnreadableError
 
-RECORD = "input.json"
-"""In each result folder: the file that it belongs to, and the settings that it was made with."""
-IMAGE_NAME = re.compile(r"(?i).*\.(dcm|dicom|ima|png|jpe?g|tiff?)|[^.]*\d[^.]*|.*\.\d+", re.S)
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, ".avi", ".mp4")
+DICOM_NAME = re.compile(r"(?i).*\.(dcm|dicom|ima)|[^.]*\d[^.]*|.*\.\d+", re.S)
+NUMBERED = re.compile(r"(.*?)(\d+)(\D*)", re.S)
 MAX_NAME_BYTES = 240
+
+Input = tuple[str, tuple[Path, ...]]
+"""A name for its results, and its file or the files of its frames."""
 
 
 @dataclass
@@ -55,7 +58,8 @@ def _walk(top: Path, found: Found) -> None:
         folder = Path(place)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if RECORD in names and read_record(folder):
-            names = [name for name in names if name != RECORD and not RESULT_FILE.fullmatch(name)]
+            names = [name for name in names if not _is_result(name)]
+        names = [name for name in names if name not in (TABLE, COCO)]
         if folder.parent in discs or any(map(_is_dicomdir, names)):
             discs.add(folder)
         for name in sorted(names):
@@ -64,11 +68,15 @@ def _walk(top: Path, found: Found) -> None:
                 (found.files if _is_image(path, folder in discs) else found.ignored).append(path)
 
 
+def _is_result(name: str) -> bool:
+    return name == RECORD or bool(RESULT_FILE.fullmatch(name) or MASK_FILE.fullmatch(name))
+
+
 def _is_image(path: Path, on_disc: bool) -> bool:
-    # The pictures on a patient's CD are its viewer's icons and previews.
-    if on_disc and path.suffix.lower() in PICTURE_SUFFIXES:
-        return False
-    if IMAGE_NAME.fullmatch(path.name):
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        # The pictures and clips on a patient's CD are its viewer's icons and previews.
+        return not on_disc
+    if DICOM_NAME.fullmatch(path.name):
         return True
     try:
         return path.is_file() and not (is_picture(path) and on_disc)
@@ -78,39 +86,35 @@ def _is_image(path: Path, on_disc: bool) -> bool:
         return True
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return record if isinstance(record, dict) and isinstance(record.get("path"), str) else {}
+def each_alone(files: Sequence[Path]) -> list[Input]:
+    return [(_stem(path), (path,)) for path in files]
 
 
-def result_folders(files: Sequence[Path], out: Path) -> Iterator[Path]:
-    """STEM, then STEM-2 and so on. A file keeps the folder that an earlier command gave it."""
-    owned: dict[str, Path] = {}
-    taken: set[str] = set()
-    for folder in out.iterdir():
-        if record := read_record(folder):
-            owned[record["path"]] = folder
-        if not folder.is_dir() or any(folder.iterdir()):
-            taken.add(folder.name.casefold())
-    stems = [_stem(path) for path in files]
-    wanted = {stem.casefold() for stem in stems}
-    uses: Counter[str] = Counter()
-    for path, stem in zip(files, stems, strict=True):
-        if earlier := owned.get(os.path.realpath(path)):
-            yield earlier
-            continue
-        name = stem
-        while name.casefold() in taken or (name != stem and name.casefold() in wanted):
-            uses[stem] += 1
-            name = f"{stem}-{uses[stem] + 1}"
-        taken.add(name.casefold())
-        yield out / name
+def numbered_as_runs(files: Sequence[Path]) -> list[Input]:
+    """Pictures in one folder whose names differ only in their last number are a run."""
+    runs: dict[tuple[Path, str, str], list[tuple[int, Path]]] = defaultdict(list)
+    for path in files:
+        if path.suffix.lower() in PICTURE_SUFFIXES and (parts := NUMBERED.fullmatch(path.name)):
+            runs[path.parent, parts[1], parts[3].lower()].append((int(parts[2]), path))
+        else:
+            runs[path, "", ""].append((0, path))
+    in_folder = Counter(folder for (folder, _, _), frames in runs.items() if len(frames) > 1)
+    inputs = []
+    for (folder, start, _), frames in runs.items():
+        paths = tuple(path for _, path in sorted(frames))
+        # The folder's name says more than "frame" does, and less than "p1_v2".
+        own = start.strip(" -_.(") * (in_folder[folder] > 1 or any(map(str.isdigit, start)))
+        name = _fitted(own or folder.resolve().name) if len(paths) > 1 else _stem(paths[0])
+        inputs.append((name, paths))
+    return inputs
 
 
 def _stem(path: Path) -> str:
     # The last part of a name that is a UID is no extension.
-    stem = path.name if path.suffix[1:].isdigit() or not path.stem.strip(".") else path.stem
-    return os.fsencode(stem)[:MAX_NAME_BYTES].decode(errors="ignore") or "input"
+    return _fitted(
+        path.name if path.suffix[1:].isdigit() or not path.stem.strip(".") else path.stem
+    )
+
+
+def _fitted(name: str) -> str:
+    return os.fsencode(name)[:MAX_NAME_BYTES].decode(errors="ignore") or "input"

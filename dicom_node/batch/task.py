@@ -1,5 +1,6 @@
 """The work on one file, wherever it runs: in this process, a local worker or a Dask worker."""
 
+import errno
 import json
 import os
 import threading
@@ -7,11 +8,11 @@ import traceback
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from dicom_node.batch.inputs import RECORD, read_record
+from dicom_node.batch.exports import MASK_FILE, write_masks
+from dicom_node.batch.folders import RECORD, Record, describe, holds_results, read_record
 from dicom_node.logs import silence_libraries
-from dicom_node.process import process
+from dicom_node.process import Assumed, process
 from dicom_node.results.files import write_results
 from dicom_node.results.outcome import Outcome
 from dicom_node.results.seg import load_standard
@@ -29,6 +30,8 @@ class Request:
     box: Box | None
     fingerprint: str
     """Of the release, the bundle and every setting that can change a result."""
+    assumed: Assumed | None = None
+    masks: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class Task:
     path: Path
     folder: Path
     request: Request
+    later_frames: tuple[Path, ...] = ()
+    """Where `path` is only the first picture of a run."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.later_frames
 
 
 @dataclass(frozen=True)
@@ -61,50 +70,72 @@ def run_task(task: Task) -> Finished:
     with _loading:
         engine = _engine(request.options, request.fingerprint)
     try:
-        if not task.path.is_file():
+        if not all(path.is_file() for path in task.files):
             return fail(task, "there is no such file", "unreadable")
         record = _record(task)
-        return _write(
-            task,
-            record,
-            process(task.path, engine, frame_index=request.frame_index, box=request.box),
+        outcome = process(
+            task.files if task.later_frames else task.path,
+            engine,
+            frame_index=request.frame_index,
+            box=request.box,
+            assumed=request.assumed,
         )
+        if outcome.analysis.status == "failed":
+            return _failed(task, outcome.analysis)
+        return _write(task, record | {"masks": request.masks}, outcome)
     except OSError as error:
-        return fail(task, f"reading or writing failed: {error.strerror}")
+        cause = _with_reason(error)
+        if cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            # Every other file would fail too. The same command carries on once there is room.
+            raise OSError(cause.errno, cause.strerror, str(task.folder.parent)) from error
+        return fail(task, f"reading or writing failed: {cause.strerror or cause}")
     except Exception as error:  # noqa: BLE001 - one file must not stop the rest
         traceback.print_exc()
         return fail(task, f"internal error ({type(error).__name__})")
 
 
+def _with_reason(error: OSError) -> OSError:
+    """pydicom raises a new error without the system's reason, which the first one has."""
+    earlier = error.__cause__ or error.__context__
+    return _with_reason(earlier) if not error.strerror and isinstance(earlier, OSError) else error
+
+
 def fail(task: Task, detail: str, cause: Cause = "fault") -> Finished:
-    outcome = Outcome(Analysis("failed", cause, detail=detail))
-    return _write(task, {"path": os.path.realpath(task.path)}, outcome)
+    return _failed(task, Analysis("failed", cause, detail=detail))
 
 
-def _write(task: Task, record: dict[str, Any], outcome: Outcome) -> Finished:
+def _failed(task: Task, analysis: Analysis) -> Finished:
+    if holds_results(task.folder):
+        return Finished(task, "failed", f"{headline(analysis)}. Its earlier results are kept.")
+    return _write(task, {"path": os.path.realpath(task.path)}, Outcome(analysis))
+
+
+def _write(task: Task, record: Record, outcome: Outcome) -> Finished:
     task.folder.mkdir(exist_ok=True)
     # An earlier result must go before the record changes, or it would pass for the new one.
     (task.folder / "result.json").unlink(missing_ok=True)
-    failed = outcome.analysis.status == "failed"
-    (task.folder / RECORD).write_text(json.dumps({"path": record["path"]} if failed else record))
+    (task.folder / RECORD).write_text(json.dumps(record))
+    for earlier in task.folder.iterdir():
+        if MASK_FILE.fullmatch(earlier.name):
+            earlier.unlink()
+    if task.request.masks:
+        write_masks(outcome, task.folder)
     write_results(outcome, task.folder)
     analysis = outcome.analysis
     note = f". {analysis.detail}" if analysis.status == "analysed" and analysis.detail else ""
     return Finished(task, analysis.status, headline(analysis) + note)
 
 
-def _record(task: Task) -> dict[str, Any]:
-    stat = task.path.stat()
-    return {
-        "path": os.path.realpath(task.path),
-        "size": stat.st_size,
-        # Copying and unpacking can set the time of modification back, but not this one.
-        "changed_ns": stat.st_ctime_ns,
-        "settings": task.request.fingerprint,
-    }
+def _record(task: Task) -> Record:
+    return describe(task.files) | {"settings": task.request.fingerprint}
 
 
 def is_done(task: Task) -> bool:
     """A failed file is never done, since its cause may have gone."""
-    finished = (task.folder / "result.json").is_file() and os.access(task.path, os.R_OK)
-    return finished and read_record(task.folder) == _record(task)
+    if not holds_results(task.folder) or not all(path.is_file() for path in task.files):
+        return False
+    earlier = read_record(task.folder)
+    try:
+        return (earlier.pop("masks", False) or not task.request.masks) and earlier == _record(task)
+    except OSError:
+        return False

@@ -14,28 +14,34 @@ from dicom_node.reading.content import Blob, Plain
 from dicom_node.reading.grey import grey_table
 from dicom_node.reading.header import DicomFile, dicom_start, open_dicom
 from dicom_node.reading.pixels import NativePixels, locate_pixels, sampled
-from engine import pictures
+from engine import clips, pictures
 from engine.errors import UnreadableError
 from engine.findings.run import Frame, LazyFrames, Run
+
+KINDS_OF_FILE = "DICOM, PNG, JPEG, TIFF, BMP, AVI or MP4"
+
+Pictures = tuple[Path, ...]
+"""The frames of one run, in order."""
 
 
 @dataclass(frozen=True)
 class Source:
     run: Run
     header: Dataset | None = None
-    """Absent for PNG, JPEG and TIFF."""
+    """Absent for pictures and clips."""
     hidden: NDArray[np.bool_] | None = None
     """The pixels behind shutters."""
 
 
 def is_picture(blob: Blob) -> bool:
-    """Judged by content, since names mislead. A DICOM preamble may itself be a TIFF header."""
+    """Whether it is a picture or a clip, judged by content, since names mislead."""
     opening = Plain(blob, 0).read(0, 132)
+    # A DICOM preamble may itself be a TIFF header.
     if dicom_start(opening) is not None:
         return False
-    if opening.startswith(pictures.SIGNATURES):
+    if pictures.is_picture(opening) or clips.is_clip(opening):
         return True
-    raise UnreadableError("not a DICOM, PNG, JPEG or TIFF file" if opening else "the file is empty")
+    raise UnreadableError(f"not a {KINDS_OF_FILE} file" if opening else "the file is empty")
 
 
 def open_source(blob: Blob) -> Source:
@@ -43,9 +49,11 @@ def open_source(blob: Blob) -> Source:
     return picture_source(blob) if is_picture(blob) else dicom_source(open_dicom(blob))
 
 
-def picture_source(blob: Blob) -> Source:
-    assert isinstance(blob, Path)
-    return Source(Run(pictures.picture_frames(blob)))
+def picture_source(blob: Blob | Pictures) -> Source:
+    assert not isinstance(blob, bytes)
+    if isinstance(blob, Path) and clips.is_clip(Plain(blob, 0).read(0, 12)):
+        return Source(clips.read_clip(blob))
+    return Source(Run(pictures.picture_frames([blob] if isinstance(blob, Path) else blob)))
 
 
 def dicom_source(file: DicomFile) -> Source:

@@ -28,6 +28,21 @@ class Calibration:
         if not (0 < self.row_mm < math.inf and 0 < self.column_mm < math.inf):
             raise ValueError("A pixel's size must be a positive number of millimetres.")
 
+    @classmethod
+    def given(cls, pixel_mm: float | Sequence[float | str]) -> "Calibration":
+        """From a person's one number, or a height and a width. Raises ValueError."""
+        low, high = PLAUSIBLE_PIXEL_MM
+        try:
+            row_mm, column_mm = np.broadcast_to(np.asarray(pixel_mm, float), 2).tolist()
+        except (TypeError, ValueError):
+            row_mm = column_mm = math.nan
+        if not (low <= row_mm <= high and low <= column_mm <= high):
+            raise ValueError(
+                "A pixel's size must be one number, or a height and a width, "
+                f"from {low} to {high} mm at the heart, not {pixel_mm!r}."
+            )
+        return cls(row_mm, column_mm, "given")
+
 
 @dataclass(frozen=True)
 class Run:

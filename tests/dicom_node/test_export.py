@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from dicom_node.export import COLUMNS, IDENTIFIERS, csv_line
+from dicom_node.export import COLUMNS, IDENTIFIERS
+from dicom_node.tables import csv_line
 from harness.node import write_config
 from harness.queue import analyse, arrive
 from storage.records import history

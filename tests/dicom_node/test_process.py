@@ -62,7 +62,7 @@ def test_an_unreadable_file_fails(tmp_path):
     result, names = files_of(process(tmp_path / "run", FINDS_ONE), tmp_path / "out")
     assert names == {"result.json"}
     assert (result["status"], result["key_frame"], result["lesions"]) == ("failed", None, [])
-    assert result["reason"] == "not a DICOM, PNG, JPEG or TIFF file"
+    assert result["reason"] == "not a DICOM, PNG, JPEG, TIFF, BMP, AVI or MP4 file"
 
 
 @pytest.mark.parametrize(
