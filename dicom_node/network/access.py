@@ -16,6 +16,7 @@ from pynetdicom.sop_class import (  # type: ignore[attr-defined]
 
 from dicom_node.config import Config, Peer
 from dicom_node.config.values import is_loopback
+from dicom_node.network.greeting import BLANK, UNREADABLE
 from dicom_node.reading.support import ENHANCED_XA, TRANSFER_SYNTAXES, XA
 
 
@@ -32,6 +33,8 @@ BUSY = Rejection((2, 3, 2), "too many associations")
 def check_titles(config: Config, calling_ae: str, called_ae: str) -> Rejection | None:
     if called_ae not in (config.listen.ae_title, *config.listen.aliases):
         return Rejection((1, 1, 7), f"it called {called_ae!r}, which is not this node's AE title")
+    if calling_ae in (BLANK, UNREADABLE):
+        return Rejection((1, 1, 3), "it gave no valid AE title of its own")
     if config.peers and not any(peer.ae_title == calling_ae for peer in config.callers):
         return Rejection((1, 1, 3), "its AE title is not among the peers that may call")
     return None

@@ -22,10 +22,13 @@ _POLL_S = 0.001
 
 
 class Socket(AssociationSocket):
+    unread = b""
+    """A whole PDU that was taken from the connection before the association began."""
+
     @property
     def ready(self) -> bool:
         connection = self.socket
-        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+        if self.unread or (isinstance(connection, ssl.SSLSocket) and connection.pending()):
             return True
         with suppress(OSError, ValueError):
             if connection and hasattr(socket, "TCP_QUICKACK"):
@@ -37,6 +40,9 @@ class Socket(AssociationSocket):
     def recv(self, nr_bytes: int) -> bytearray:
         if nr_bytes > MAX_PDU_BYTES:
             raise OSError("the PDU is too long")
+        if self.unread:
+            data, self.unread = bytearray(self.unread[:nr_bytes]), self.unread[nr_bytes:]
+            return data
         assert self.socket
         data, filled = bytearray(nr_bytes), 0
         view = memoryview(data)
