@@ -20,6 +20,8 @@ from storage.spool import remove
 from storage.store import Store
 
 ORPHAN_AGE = timedelta(hours=1)
+MADE_ROOM = "made room"
+"""The audit trail's action for runs that a full disk cost before their time."""
 
 
 def apply_retention(
@@ -31,7 +33,7 @@ def apply_retention(
     never meant for a peer exist nowhere else, so they outlive their run.
     """
     held_bytes = stored_bytes(store) if max_bytes else 0
-    removed = 0
+    removed, early = 0, []
     for run in _oldest_first(store):
         over_quota = max_bytes is not None and held_bytes > max_bytes
         is_young = run.received_at > now() - keep
@@ -40,8 +42,14 @@ def apply_retention(
         if _remove_run(store, run.id):
             held_bytes -= run.size_bytes
             removed += 1
+            if is_young and not over_quota:
+                early.append(run.received_at)
     if removed:
         audit.note(store, "housekeeping", "retention", detail=f"removed {removed} runs")
+    if early:
+        age_h = (now() - max(early)) / timedelta(hours=1)
+        detail = f"removed {len(early)} finished runs early, the youngest {age_h:.1f} hours old"
+        audit.note(store, "housekeeping", MADE_ROOM, detail=detail)
     return removed
 
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+AREAS = ("partial", "runs", "results")
+
 
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
@@ -36,7 +38,7 @@ class Spool:
     def __init__(self, root: Path) -> None:
         self.root = root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for area in ("partial", "runs", "results"):
+        for area in AREAS:
             (root / area).mkdir(mode=0o700, exist_ok=True)
 
     def path(self, name: str) -> Path:
@@ -45,6 +47,10 @@ class Spool:
     def partial(self, owner: str, suffix: str = "") -> Path:
         """An unused path to write to, which `discard_partial(owner)` finds after a crash."""
         return self.root / "partial" / f"{uuid.uuid4().hex}-{_tag(owner)}{suffix}"
+
+    def sign_of_life(self, owner: str) -> Path:
+        """The file that a node holds while it runs; see `storage.presence`."""
+        return self.root / f"running-{_tag(owner)}"
 
     def discard_partial(self, owner: str) -> None:
         for path in self.root.glob(f"partial/*-{_tag(owner)}*"):

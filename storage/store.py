@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import postgres
+from storage import postgres, reserve
 from storage.errors import StorageError
 from storage.schema import REVISION, Row
 from storage.spool import Spool
@@ -41,6 +41,7 @@ class Store:
     """Safe to share between threads. `url` names a PostgreSQL database, in place of SQLite."""
 
     def __init__(self, data_dir: Path, url: str | None = None) -> None:
+        reserve.spend_if_full(data_dir)
         self.spool = Spool(data_dir)
         self.job_bell = Bell()
         self.delivery_bell = Bell()

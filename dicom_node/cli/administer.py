@@ -6,24 +6,40 @@ from typing import Annotated
 import typer
 
 from dicom_node.cli.common import ConfigOption, JobArgument, administration, fail
+from dicom_node.cli.several import (
+    JobsArgument,
+    SearchOption,
+    StateOption,
+    YesOption,
+    choose,
+    for_each,
+)
 
 
 def retry(
-    job: Annotated[int | None, typer.Argument(help="The job's number.")] = None,
+    jobs: JobsArgument = None,
+    state: StateOption = None,
+    search: SearchOption = None,
     deliveries: Annotated[
         bool, typer.Option("--deliveries", help="Instead, every failed or waiting delivery.")
     ] = False,
+    yes: YesOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run a held or failed job again, or try a job's failed deliveries again."""
-    if deliveries == (job is not None):
-        raise typer.BadParameter("give a job's number or --deliveries")
+    """Run held or failed jobs again, or try jobs' failed deliveries again."""
+    if deliveries == bool(jobs or state or search):
+        raise typer.BadParameter("give jobs' numbers, a filter or --deliveries")
     with administration(config) as operations:
-        if job is None:
+
+        def act(job: int) -> str:
+            operations.retry(job)
+            return f"Job {job} is due."
+
+        if deliveries:
             typer.echo(f"{operations.retry_deliveries()} deliveries are due.")
         else:
-            operations.retry(job)
-            typer.echo(f"Job {job} is due.")
+            question = None if yes else "Retry {}?"
+            for_each(choose(operations.store, jobs, state, search, question), act)
 
 
 def resend(
@@ -39,20 +55,36 @@ def resend(
 
 
 def reanalyse(
-    job: JobArgument,
-    send: Annotated[bool, typer.Option(help="Send the new results to the job's peers.")] = True,
+    jobs: JobsArgument = None,
+    state: StateOption = None,
+    search: SearchOption = None,
+    send: Annotated[bool, typer.Option(help="Send the new results to each job's peers.")] = True,
+    yes: YesOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Analyse a job's run again, making new results that name their predecessors."""
+    """Analyse jobs' runs again, making new results that name their predecessors."""
+    question = None if yes else f"Re-analyse {{}}, {'and send' if send else 'sending no'} results?"
     with administration(config) as operations:
-        typer.echo(f"Queued as job {operations.reanalyse(job, send)}.")
+        chosen = choose(operations.store, jobs, state, search, question, once_per_run=True)
+        for_each(chosen, lambda job: f"Queued as job {operations.reanalyse(job, send)}.")
 
 
-def dismiss(job: JobArgument, config: ConfigOption = None) -> None:
-    """Give up a held job, or a job's undelivered results."""
+def dismiss(
+    jobs: JobsArgument = None,
+    state: StateOption = None,
+    search: SearchOption = None,
+    yes: YesOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Give up held jobs, or jobs' undelivered results."""
     with administration(config) as operations:
-        operations.dismiss(job)
-    typer.echo(f"Job {job} is dismissed.")
+
+        def act(job: int) -> str:
+            operations.dismiss(job)
+            return f"Job {job} is dismissed."
+
+        question = None if yes else "Give up {}?"
+        for_each(choose(operations.store, jobs, state, search, question), act)
 
 
 def erase(

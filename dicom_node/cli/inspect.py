@@ -12,6 +12,7 @@ from storage.queue.states import JobFilter
 if TYPE_CHECKING:
     from storage.records.history import Page
     from storage.schema import Row
+    from storage.status import Status
 
 LESION_COLUMNS = {
     "number": "lesion",
@@ -24,17 +25,27 @@ LESION_COLUMNS = {
     "kind": "kind",
     "site": "site",
 }
+NOT_RUNNING = 3
+"""As `systemctl status` exits."""
 
 PageOption = Annotated[int, typer.Option(min=1, help="Page 1 holds the newest.")]
 
 
 def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Show the node, its queue, its peers and its disk."""
+    """Show the node, its queue, its peers and its disk. Exits with 3 if no node is running."""
+    from storage.status import failed_jobs
+
     with administration(config) as operations:
-        found = operations.status()
+        found, failed = operations.status(), failed_jobs(operations.store)
+    is_running = any(node.details["address"] for node in found.nodes)
     if as_json:
         print_json(found)
-        return
+    else:
+        _print_status(found, failed, is_running)
+    raise typer.Exit(0 if is_running else NOT_RUNNING)
+
+
+def _print_status(found: "Status", failed: int, is_running: bool) -> None:
     for node in found.nodes:
         details = node.details
         role = f"{details['ae_title']} on {details['address']}" if details["address"] else "Worker"
@@ -42,12 +53,13 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         if details["workers"]:
             state += f"; {details['workers']} x {details['model']} on {details['device']}"
         typer.echo(f"{role} ({node.name}), last seen {printable(node.seen_at)}: {state}")
-    if not found.nodes:
+    if not is_running:
         typer.echo("No node is running.")
     queue = ", ".join(f"{count} {state}" for state, count in found.jobs.items())
     since = f"; oldest from {printable(found.oldest_queued_at)}" if found.oldest_queued_at else ""
     typer.echo(f"Queue: {queue}{since}")
-    typer.echo("In all: " + ", ".join(f"{count} {name}" for name, count in found.totals.items()))
+    totals = found.totals | {"failed": failed}
+    typer.echo("In all: " + ", ".join(f"{count} {name}" for name, count in totals.items()))
     free_gb, total_gb = found.disk_free_bytes / 1e9, found.disk_total_bytes / 1e9
     typer.echo(f"Disk: {free_gb:.1f} of {total_gb:.1f} GB free")
     if found.peers:
@@ -147,8 +159,7 @@ def _note(job: "Row") -> str:
     notes = {
         "possible occlusion": job.occlusion_count,
         f"{job.left_out_count} left out by min_ds_percent": job.left_out_count,
-        "a delivery failed": job.delivery_failed,
-        "waiting for a peer": job.delivery_waiting and not job.delivery_failed,
+        ": ".join(filter(None, (job.delivery, job.delivery_note))): job.delivery,
         job.reason: job.reason,
     }
     return "; ".join(note for note, holds in notes.items() if holds)

@@ -28,8 +28,13 @@ def check(config: ConfigOption = None) -> None:
             from dicom_node.console.server import tls_context
 
             tls_context(settings.console)
-        if settings.analysis.model and not settings.analysis.model.is_dir():
-            raise fail(f"analysis.model: {settings.analysis.model} is not a bundle's folder")
+        # A node without workers of its own need not have the GPU.
+        if settings.analysis.model or (
+            settings.analysis.device == "cuda" and settings.workers.count
+        ):
+            from dicom_node.service.supervisor import try_model
+
+            try_model(settings)
     listen = settings.listen
     typer.echo("The configuration is valid." if path.exists() else "No file: using the defaults.")
     typer.echo(f"Data in {settings.data_dir}")

@@ -34,6 +34,13 @@ ORIGINS = {
     "reanalysis": "Re-analysis",
     "measure": "Measurement",
 }
+DELIVERY_STYLES = {
+    "delivered": "delivered",
+    "partly delivered": "held",
+    "waiting": "pending",
+    "not delivered": "failed",
+    "not sent": "",
+}
 PLOT_WIDTH, PLOT_HEIGHT = 400, 110
 
 

@@ -1,7 +1,6 @@
 """The pages. They only read; their buttons call the API."""
 
 import re
-from datetime import timedelta
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -12,13 +11,14 @@ from dicom_node import records
 from dicom_node.console import display
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
+from dicom_node.console.troubles import troubles
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results.kinds import DEFAULT_KINDS
 from engine.findings import wording
 from storage.errors import StorageError
 from storage.queue import states
 from storage.records import history
-from storage.schema import now
+from storage.status import failed_jobs
 
 AT_A_GLANCE = 6
 
@@ -57,31 +57,15 @@ def sign_in(request: Request, then: str = "/") -> Response:
 
 @router.get("/")
 def overview(request: Request, visit: Visit) -> Response:
-    def latest(state: str | None) -> list[Any]:
-        return history.search_jobs(visit.store, state=state, size=AT_A_GLANCE).rows
-
-    status = visit.operations.status()
-    troubles = [(job, job.reason) for job in latest("held")]
-    for job in latest("undelivered"):
-        deliveries = history.job_detail(visit.store, job.id).deliveries
-        reasons = dict.fromkeys(
-            f"{delivery.peer}: {delivery.reason}"
-            for delivery in deliveries
-            if delivery.state == "failed"
-        )
-        if reasons:
-            troubles.append((job, "; ".join(reasons)))
-    # Nothing can be done about most failed jobs, so they leave the overview after a day.
-    since = now() - timedelta(days=1)
-    troubles += [(job, job.reason) for job in latest("failed") if job.finished_at > since]
     return render(
         request,
         "overview",
-        status=status,
+        status=visit.operations.status(),
+        failed=failed_jobs(visit.store),
         problem=visit.node.why_not_ready(),
         throughput=throughput(visit.store),
-        troubles=troubles,
-        latest=latest(None),
+        troubles=troubles(visit.store, AT_A_GLANCE),
+        latest=history.search_jobs(visit.store, size=AT_A_GLANCE).rows,
         port=visit.node.receiver and visit.node.receiver.port,
     )
 

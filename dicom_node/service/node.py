@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
@@ -14,13 +14,14 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.config import Config, ConfigError, load_config
 from dicom_node.network import tls
+from dicom_node.service import readiness
 from dicom_node.service.housekeeping import Housekeeping
 from dicom_node.service.loop import Loop
 from dicom_node.service.operations import Operations, is_disk_full, open_store
 from dicom_node.service.receiver import Receiver
 from dicom_node.service.sender import Sender
-from dicom_node.service.supervisor import Supervisor
-from storage import audit
+from dicom_node.service.supervisor import Supervisor, try_model
+from storage import audit, presence, reserve, status
 from storage.queue import jobs, nodes, outbox, peers
 from storage.store import Bell
 
@@ -54,11 +55,16 @@ class Node:
         ]
         self._senders: dict[str, Sender] = {}
         self._heart = Loop("heartbeat", self._tick, Bell())
+        # Apart from the heartbeat, as trying a new model may outlast a lease.
+        self._reloader = Loop("reload", self._reload_if_asked, Bell())
+        self._sign_of_life = ExitStack()
+        self._folder_problem: str | None = None
         self._last_beat: tuple[float, dict[str, Any]] | None = None
         self._reloading = threading.Lock()
 
     def __enter__(self) -> Self:
         self.store.spool.discard_partial(self.name)
+        self._show_life()
         nodes.leave(self.store, self.name)
         jobs.recover(self.store, self.name)
         outbox.release(self.store, self.name)
@@ -66,6 +72,7 @@ class Node:
         audit.note(self.store, self.name, "start")
         self._tick()
         self._heart.start()
+        self._reloader.start()
         for supervisor in self._supervisors:
             supervisor.loop.start()
         if self.receiver and self._housekeeping:
@@ -85,7 +92,7 @@ class Node:
             self.receiver.stop(deadline)
         for supervisor in self._supervisors:
             supervisor.close(deadline)
-        loops = [self._heart, *(sender.loop for sender in self._senders.values())]
+        loops = [self._heart, self._reloader, *(sender.loop for sender in self._senders.values())]
         for loop in loops:
             loop.stop()
         for loop in loops:
@@ -94,6 +101,7 @@ class Node:
             outbox.release(self.store, self.name)
             nodes.leave(self.store, self.name)
             audit.note(self.store, self.name, "stop")
+        self._sign_of_life.close()
         self.store.close()
         log.info("stopped")
 
@@ -110,12 +118,13 @@ class Node:
         return True
 
     def why_not_ready(self) -> str | None:
-        """None when the node can take a run and analyse it."""
-        if is_disk_full(self.store, self.config):
-            return "the disk is full"
-        if self._supervisors and not any(supervisor.engine for supervisor in self._supervisors):
-            return self._supervisors[0].problem or "the model is loading"
-        return None
+        """None when the node can take a run and analyse it. It tries to write."""
+        return (
+            self._why_full()
+            or readiness.why_folder_fails(self.store.spool)
+            or readiness.why_database_fails(self.store, self.name)
+            or self._why_no_worker()
+        )
 
     def reload(self, actor: str) -> None:
         """Takes the file as it is now, or raises ConfigError and changes nothing."""
@@ -129,6 +138,8 @@ class Node:
             if changed:
                 raise ConfigError(f"{', '.join(changed)}: restart the node to change this")
             context = tls.server_context(config)
+            if self._supervisors and config.analysis != self.config.analysis:
+                try_model(config)
             self.config = config
             if self.receiver and self._housekeeping:
                 self.receiver.server.tls = context
@@ -155,15 +166,45 @@ class Node:
                 self._senders[peer.name] = Sender(self.store, self._config, self.name, peer.name)
                 self._senders[peer.name].loop.start()
 
+    def _why_full(self) -> str | None:
+        return "the disk is full" if is_disk_full(self.store, self.config) else None
+
+    def _why_no_worker(self) -> str | None:
+        if any(supervisor.engine for supervisor in self._supervisors):
+            return None
+        if self._supervisors:
+            return self._supervisors[0].problem or "the model is loading"
+        if any(node.details["workers"] for node in status.running_nodes(self.store)):
+            return None
+        return "no worker is running"
+
+    def _show_life(self) -> None:
+        if self.store.is_sqlite:
+            sign = self.store.spool.sign_of_life(self.name)
+            # Without it, the heartbeat tells.
+            with suppress(OSError):
+                self._sign_of_life.enter_context(presence.holding(sign))
+                self._sign_of_life.callback(sign.unlink, missing_ok=True)
+
     def _tick(self) -> bool:
+        reserve.spend_if_full(self.config.data_dir)
+        beat_at, told = self._last_beat or (0.0, None)
+        is_due = told is None or time.monotonic() > beat_at + nodes.HEARTBEAT_S
+        if is_due:
+            self._folder_problem = readiness.why_folder_fails(self.store.spool)
+            if self.store.is_sqlite and self.config.housekeeping.min_free_gb:
+                reserve.set_aside(self.config.data_dir)
         engines = [supervisor.engine for supervisor in self._supervisors if supervisor.engine]
         details = self._address() | {"model": None, "device": None} | next(iter(engines), {})
-        details |= {"workers": len(engines), "problem": self.why_not_ready()}
-        beat_at, told = self._last_beat or (0.0, None)
-        if details != told or time.monotonic() > beat_at + nodes.HEARTBEAT_S:
+        problem = self._why_full() or self._folder_problem or self._why_no_worker()
+        details |= {"workers": len(engines), "problem": problem}
+        if is_due or details != told:
             nodes.beat(self.store, self.name, details)
             self._last_beat = (time.monotonic(), details)
             jobs.recover(self.store)
+        return False
+
+    def _reload_if_asked(self) -> bool:
         if nodes.is_asked_to_reload(self.store, self.name):
             nodes.answer_reload(self.store, self.name, self.try_reload(self.name))
         return False

@@ -20,7 +20,8 @@ from storage.queue.jobs import Order
 from storage.records import history
 from storage.store import Store
 
-RELOAD_WAIT_S = 10
+RELOAD_WAIT_S = 120
+"""A node first tries a new model."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ class Operations:
         nodes.ask_to_reload(self.store)
         deadline = time.monotonic() + RELOAD_WAIT_S
         while True:
-            running = nodes.alive(self.store)
+            running = status.running_nodes(self.store)
             if not any(node.reload_wanted for node in running) or time.monotonic() > deadline:
                 return {
                     node.name: "it did not answer" if node.reload_wanted else node.reload_problem

@@ -4,6 +4,7 @@ import errno
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import structlog
 
 from dicom_node import records
-from dicom_node.config import Config
+from dicom_node.config import Config, ConfigError
 from dicom_node.results.kinds import DEFAULT_KINDS, Reference, with_companions
 from dicom_node.service.loop import Loop
 from dicom_node.service.tasks import Analyse, Answer, Render
@@ -77,7 +78,7 @@ class Supervisor:
 
     def _is_ready(self) -> bool:
         config = self._config()
-        options = EngineOptions(**config.analysis.model_dump(exclude_none=True))
+        options = _options(config)
         if self._worker.is_alive and self._options == options:
             return True
         self._options = options
@@ -172,6 +173,22 @@ class Supervisor:
     def _drop_worker(self) -> None:
         self.engine = None
         self._worker.close()
+
+
+def try_model(config: Config) -> None:
+    """Loads the model in a worker of its own. Raises ConfigError if a node could not."""
+    limits = config.workers.model_copy(update={"timeout_s": START_TIMEOUT_S})
+    try:
+        with closing(Child(COMMAND)) as worker:
+            problem = worker.ask((_options(config), None), limits).get("error")
+    except ChildError as error:
+        problem = f"loading the model {error}"
+    if problem:
+        raise ConfigError(f"analysis{'.model' if config.analysis.model else ''}: {problem}")
+
+
+def _options(config: Config) -> EngineOptions:
+    return EngineOptions(**config.analysis.model_dump(exclude_none=True))
 
 
 def _references(results: Iterable[Row]) -> list[Reference]:

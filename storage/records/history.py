@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from storage.errors import StorageError
 from storage.queue import outbox
-from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS, WAITING_DELIVERIES
+from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
+from storage.records import delivery
 from storage.records.current import is_current
 from storage.schema import Row, audit, deliveries, instances, jobs, lesions, results
 from storage.store import Store
@@ -35,14 +36,9 @@ class JobDetail:
 
 
 def job_rows() -> sa.Select[Any]:
-    """Jobs, each with its instance's columns and whether deliveries are waiting or have failed."""
+    """Jobs, each with its instance's columns and where its results have got to."""
     about = [column for column in instances.c if column.name != "id"]
-    return sa.select(
-        jobs,
-        *about,
-        outbox.exists_for_job(*WAITING_DELIVERIES).label("delivery_waiting"),
-        outbox.exists_for_job("failed").label("delivery_failed"),
-    ).join(instances)
+    return sa.select(jobs, *about, *delivery.columns()).join(instances)
 
 
 def search_jobs(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from storage.records import audit
+from storage import audit
 from storage.store import Store
 
 

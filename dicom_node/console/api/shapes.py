@@ -57,6 +57,10 @@ class Job(Identified):
     finished_at: datetime | None
     delivery_waiting: bool
     delivery_failed: bool
+    delivery: str | None = Field(
+        description="delivered, partly delivered, waiting, not delivered or not sent."
+    )
+    delivery_note: str | None = Field(description="The peer and the reason, while any is open.")
 
 
 class Delivery(Shape):

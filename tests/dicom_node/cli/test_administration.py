@@ -128,3 +128,18 @@ def test_commands_load_only_what_they_need(node, tmp_path, command, unwanted):
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & set(unwanted.split())
+
+
+def test_check_and_reload_refuse_a_model_that_does_not_load(tmp_path):
+    def invoke(command):
+        return CliRunner().invoke(app, [command, "--config", str(node.config_path)])
+
+    (tmp_path / "empty").mkdir()
+    with running_node(tmp_path, real_engine=True) as node:
+        for command, model in (("check", "empty"), ("reload", "absent")):
+            write_config(tmp_path, analysis={"model": model})
+            result = invoke(command)
+            assert result.exit_code == 1 and "analysis.model: " in result.output
+        assert node.wait_for_workers(120) and node.why_not_ready() is None
+        write_config(tmp_path, analysis={"threads": 1})
+        assert invoke("reload").exit_code == 0

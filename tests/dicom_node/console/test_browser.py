@@ -74,7 +74,7 @@ def test_a_peer_is_added_echoed_edited_and_removed(world, page):
         expect(page.locator("#toast")).to_contain_text("VIEWER answered in")
         expect(row).to_contain_text("reached")
     button(row, "Echo").click()
-    expect(row).to_contain_text("unreachable")
+    expect(row).to_contain_text("unavailable")
 
     row.get_by_text("Edit").click()
     page.wait_for_url("/peers?edit=VIEWER")
