@@ -23,14 +23,14 @@ NAMES = {
     "12a": "first marginal",
     "13": "distal circumflex",
     "14": "left posterolateral",
-    "14a": "second left posterolateral",
+    "14a": "first left posterolateral",
     "15": "left posterior descending",
     "16": "right posterolateral",
     "16a": "first right posterolateral",
     "16b": "second right posterolateral",
     "16c": "third right posterolateral",
     "12b": "second marginal",
-    "14b": "third left posterolateral",
+    "14b": "second left posterolateral",
 }
 SEGMENTS = tuple(NAMES)
 """In the order of ARCADE's categories, which is the order of the survey network's channels."""

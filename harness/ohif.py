@@ -4,12 +4,14 @@ import io
 import json
 import os
 import threading
+import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
@@ -45,6 +47,31 @@ CHROMIUM_FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+PATIENCE_S = 120
+SHOWN = "window.cornerstone?.getEnabledElements()[0]?.viewport"
+CORNERS = f"""(side) => {{
+    const viewport = {SHOWN}, {{x, y}} = viewport.element.getBoundingClientRect();
+    return [[0, 0], [side, side]].map(corner => {{
+        const image = viewport.getCurrentImageId();
+        const world = cornerstone.utilities.imageToWorldCoords(image, corner);
+        const [dx, dy] = viewport.worldToCanvas(world);
+        return [x + dx, y + dy];
+    }});
+}}"""
+SHOW_IMAGE = f"""(part) => {{
+    const viewport = {SHOWN};
+    const index = viewport?.getImageIds().findIndex(id => id.includes(part));
+    return index >= 0 && viewport.setImageIdIndex(index);
+}}"""
+ALL_SERIES_HAVE_COME = """() => {
+    const sets = services.displaySetService.getActiveDisplaySets();
+    return window.expectedSeries.every(uid => sets.some(x => x.SeriesInstanceUID == uid));
+}"""
+IS_LOADED = """() => {
+    const [shown] = services.viewportGridService.getState().viewports.values();
+    const set = services.displaySetService.getDisplaySetByUID(shown.displaySetInstanceUIDs[0]);
+    return set.Modality != "SEG" && shown.isReady;
+}"""
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -88,8 +115,11 @@ def ohif(orthanc, study_uid, before_request=lambda path: None):
                 executable_path=program("chromium"), args=CHROMIUM_FLAGS
             )
             page = browser.new_page(viewport={"width": 1280, "height": 720})
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(1000 * PATIENCE_S)
             page.add_init_script("localStorage.shownTours = '[\"basicViewerTour\"]'")
+            listed = orthanc.get(f"/dicom-web/studies/{study_uid}/series")
+            series = [entry["0020000E"]["Value"][0] for entry in listed]
+            page.add_init_script(f"window.expectedSeries = {json.dumps(series)}")
             page.goto(f"http://127.0.0.1:{server.server_port}/viewer?StudyInstanceUIDs={study_uid}")
             yield page
     finally:
@@ -97,5 +127,43 @@ def ohif(orthanc, study_uid, before_request=lambda path: None):
         server.server_close()
 
 
-def screenshot(page, path):
-    return np.asarray(Image.open(io.BytesIO(page.screenshot(path=path))).convert("RGB"), int)
+def eventually(page, check):
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            page.wait_for_timeout(300)
+
+
+def shown_image(page):
+    return page.wait_for_function(f"() => {SHOWN}?.getCurrentImageId()").json_value()
+
+
+def open_series(page, description, answer):
+    """Answers OHIF's question whether to load a SEG or an SR for editing."""
+    shown_image(page)
+    # OHIF lists each series as it comes. Opened before its images, a SEG or SR stays blank.
+    page.wait_for_function(ALL_SERIES_HAVE_COME)
+    page.get_by_text(description).first.dblclick()
+    question = page.get_by_role("button", name=answer, exact=True)
+    question.click()
+    question.wait_for(state="hidden")
+    if answer == "Yes":
+        page.wait_for_function(IS_LOADED)
+
+
+def show_image(page, part_of_id):
+    page.wait_for_function(SHOW_IMAGE, arg=part_of_id)
+
+
+def on_screen(page, side, size, path):
+    """The screen's pixels over the image's top left square of `side`, as `size` by `size`."""
+    shown_image(page)
+    (x0, y0), (x1, y1) = np.rint(page.evaluate(CORNERS, side)).astype(int)
+    screen = np.asarray(Image.open(io.BytesIO(page.screenshot(path=path))).convert("RGB"))
+    part = screen[max(y0, 0) : y1, max(x0, 0) : x1]
+    assert part.size
+    return cv2.resize(part, (size, size), interpolation=cv2.INTER_AREA).astype(int)

@@ -13,6 +13,7 @@ from dicom_node.batch import pools
 from dicom_node.batch.exports import write_coco, write_table
 from dicom_node.batch.folders import result_folders, results_in
 from dicom_node.batch.inputs import each_alone, find_inputs, numbered_as_runs
+from dicom_node.batch.studies import write_studies
 from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
 from dicom_node.process import Assumed
 from dicom_node.reading.source import KINDS_OF_FILE
@@ -20,6 +21,7 @@ from dicom_node.results.instance import product_version
 from dicom_node.terminal import printable
 from engine.cores import usable_cores
 from engine.findings import Box
+from engine.findings.study_wording import headline
 from engine.findings.wording import RESEARCH_USE
 from engine.inference.bundle import load_bundle
 from engine.inference.runtime import choose_device
@@ -91,6 +93,10 @@ def run_batch(
     if coco:
         write_coco(results_in(out), out)
     write_table(results_in(out), out)
+    # A frame or a box that a person chose says nothing of the whole study.
+    if request.frame_index is None and request.box is None:
+        for folder, study in write_studies(tasks, out, resume):
+            console.print(f"{folder.name}/report.pdf: {headline(study)}")
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()) if count)
     console.print(f"{tally}. Results are in {printable(out)}")
     console.print(RESEARCH_USE, style="dim")

@@ -14,6 +14,7 @@ from dicom_node.console.throughput import throughput
 from dicom_node.console.troubles import troubles
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results.kinds import DEFAULT_KINDS
+from dicom_node.results.report import content, markup
 from engine.findings import wording
 from storage.errors import StorageError
 from storage.queue import states
@@ -27,7 +28,7 @@ templates = Environment(
     loader=PackageLoader("dicom_node.console"),
     autoescape=True,
     undefined=StrictUndefined,
-    finalize=display.visible,
+    finalize=markup.visible,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
@@ -36,10 +37,8 @@ templates.globals.update(wording=wording, display=display, states=states)
 templates.tests["empty_box"] = display.is_empty_box
 templates.filters.update(
     sentence=wording.sentence,
-    **{
-        name: getattr(display, name)
-        for name in ("ago", "clock", "counted", "grade", "person", "points", "study_date")
-    },
+    **{name: getattr(display, name) for name in ("ago", "clock", "counted", "points")},
+    **{name: getattr(content, name) for name in ("grade", "person", "study_date")},
 )
 
 

@@ -66,6 +66,13 @@ def _is_possible(header: Dataset, at_heart: Spacing, detector: Spacing | None) -
     return all(1 - ROUNDING <= ratio <= MAX_MAGNIFICATION for ratio in magnifications)
 
 
+def states_isocentre(header: Dataset) -> bool:
+    """Only Enhanced XA does. The distance to the patient may be to the table, or a guess."""
+    geometry = functional_group(header, "XRayGeometrySequence")
+    distances = (number(geometry, f"DistanceSourceTo{end}") for end in ("Detector", "Isocenter"))
+    return header.SOPClassUID == ENHANCED_XA and bool(_ratio(*distances))
+
+
 def _at_isocentre(header: Dataset, detector: Spacing, magnification: float) -> Calibration | None:
     row_mm, column_mm = (round(side / magnification, 6) for side in detector)
     possible = _is_possible(header, (row_mm, column_mm), None)

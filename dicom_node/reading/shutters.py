@@ -11,6 +11,11 @@ from engine.findings.run import Frame
 MIN_OPEN_SHARE = 0.05
 """An opening smaller than this is a placeholder, such as four edges of zero."""
 SIDES = ("LeftVertical", "RightVertical", "UpperHorizontal", "LowerHorizontal")
+SHUTTER_KEYWORDS = {
+    "RECTANGULAR": [f"Shutter{side}Edge" for side in SIDES],
+    "CIRCULAR": ["CenterOfCircularShutter", "RadiusOfCircularShutter"],
+    "POLYGONAL": ["VerticesOfThePolygonalShutter"],
+}
 
 
 def hidden_area(
@@ -22,12 +27,27 @@ def hidden_area(
         ("Collimator", "CollimatorShapeSequence"),
     ):
         item = functional_group(header, group)
-        for shape in ("RECTANGULAR", "CIRCULAR", "POLYGONAL"):
+        for shape in SHUTTER_KEYWORDS:
             if shape in (item.get(f"{device}Shape") or ()):
                 opening = _opening(item, device, shape, rows, columns, pixel_aspect)
                 if opening is not None and (opening & ~hidden).mean() >= MIN_OPEN_SHARE:
                     hidden |= ~opening
     return hidden if hidden.any() else None
+
+
+def stated_shutter(header: Dataset) -> Dataset:
+    """The attributes of the display shutter's shapes that are whole and are no placeholders."""
+    stated, shutter, shapes = functional_group(header, "FrameDisplayShutterSequence"), Dataset(), []
+    for shape, keywords in SHUTTER_KEYWORDS.items():
+        if shape in (stated.get("ShutterShape") or ()):
+            opening = _opening(stated, "Shutter", shape, header.Rows, header.Columns, 1)
+            if opening is not None and opening.mean() >= MIN_OPEN_SHARE:
+                shapes.append(shape)
+                for keyword in keywords:
+                    setattr(shutter, keyword, [round(x) for x in numbers(stated, keyword)])
+    if shapes:
+        shutter.ShutterShape = shapes
+    return shutter
 
 
 def _opening(

@@ -29,7 +29,7 @@ def draw_card(
 
     body = card[TITLE_HEIGHT:-PAD, PAD:-PAD]
     side = min(body.shape[0], LARGEST_CLOSE_UP if height > width * 0.75 else 272)
-    _close_up(body[:side, :side], grey, pixel_aspect, lesion)
+    close_up(body[:side, :side], grey, pixel_aspect, lesion)
     beside = body[:, side + 18 :]
     if lesion.measurement is None:
         canvas.text(beside, wording.sentence(wording.no_number(lesion)), 0, 26, 24, style.REGION)
@@ -44,7 +44,7 @@ def draw_card(
         _curve(beside[52:], analysis, lesion.measurement)
 
 
-def _close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) -> None:
+def close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) -> None:
     frame_size, squareness = np.array(grey.shape[::-1]), np.array([1, pixel_aspect])
     if measurement := lesion.measurement:
         calibre = measurement.reference_px
@@ -60,20 +60,12 @@ def _close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) -
     marks.mark_lumen(view, lesion, arrow_px=max(area.shape[0] // 20, 10))
 
 
-def _lengths(analysis: Analysis, measurement: Measurement) -> tuple[str, str, str]:
-    return (
-        wording.length_text(analysis, measurement.mld_px),
-        wording.length_text(analysis, measurement.reference_px),
-        wording.length_text(analysis, measurement.length_px, decimals=1),
-    )
-
-
 def _figure_table(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
     width = area.shape[1]
     canvas.text(area, "Diameter stenosis", 0, 18, 16, style.MUTED)
     canvas.text(area, f"{measurement.ds_percent:.0f}%", 0, 92, 72, style.REGION)
     names = ("Minimum diameter", "Reference diameter", "Lesion length", "Area stenosis, if round")
-    values = (*_lengths(analysis, measurement), f"{measurement.area_stenosis_percent:.0f}%")
+    values = (*wording.lengths(analysis, measurement), f"{measurement.area_stenosis_percent:.0f}%")
     for row, (name, value) in enumerate(zip(names, values, strict=True)):
         top = 122 + 52 * row
         area[top] = style.RULE
@@ -87,7 +79,7 @@ def _figure_row(area: Pixels, analysis: Analysis, measurement: Measurement) -> N
     step = (area.shape[1] - 84) / 3
     names = ("MLD", "Reference", "Length")
     for column, (name, value) in enumerate(
-        zip(names, _lengths(analysis, measurement), strict=True)
+        zip(names, wording.lengths(analysis, measurement), strict=True)
     ):
         canvas.text(area, name, 90 + step * column, 13, 13, style.MUTED)
         canvas.text(area, value, 90 + step * column, 41, 19)

@@ -2,9 +2,10 @@
 
 from highdicom.sr import CodedConcept as Code
 
-from engine.arteries import Artery
+from engine.arteries import NAMES, Artery, artery_of
 from engine.findings import Lesion, LesionKind
 from engine.findings.run import CalibrationMethod
+from engine.findings.wording import sentence
 
 PRIVATE_SCHEME = "99ANGIONODE"
 
@@ -34,11 +35,13 @@ LESION_LENGTH = Code("408716009", "SCT", "Stenotic Lesion Length")
 DS_SPREAD = Code("DS-SPREAD", PRIVATE_SCHEME, "Range of diameter stenosis over frames")
 CERTAINTY = Code("111012", "DCM", "Certainty of Finding")
 MLD_SITE = Code("122382", "DCM", "Site of Lumen Minimum")
+SITE_WORDS = Code("SITE", PRIVATE_SCHEME, "Site")
 SYNTAX_SEGMENT = Code("SEGMENT", PRIVATE_SCHEME, "SYNTAX segment")
 
 DEVICE = Code("121007", "DCM", "Device")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 ORIGINAL_SOURCE = Code("111040", "DCM", "Original Source")
+SOURCE_OF_MEASUREMENT = Code("121112", "DCM", "Source of Measurement")
 COMMENT = Code("121106", "DCM", "Comment")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
 WITH_FINDINGS = Code("111242", "DCM", "All algorithms succeeded; with findings")
@@ -48,8 +51,9 @@ CALIBRATION = Code("122505", "DCM", "Calibration")
 CALIBRATION_METHOD = Code("122422", "DCM", "Calibration Method")
 HORIZONTAL_SPACING = Code("111026", "DCM", "Horizontal Pixel Spacing")
 VERTICAL_SPACING = Code("111066", "DCM", "Vertical Pixel Spacing")
+AT_ISOCENTRE = Code("122486", "DCM", "Geometric Isocenter")
 CALIBRATIONS: dict[CalibrationMethod, Code] = {
-    "isocentre": Code("122486", "DCM", "Geometric Isocenter"),
+    "isocentre": Code("ESTIMATE", PRIVATE_SCHEME, "Estimated from the imaging geometry"),
     "geometry": Code("122487", "DCM", "Geometric Non-Isocenter"),
     "fiducial": Code("122488", "DCM", "Calibration Object Used"),
     "header": Code("MODALITY", PRIVATE_SCHEME, "Corrected by the modality, method not stated"),
@@ -68,7 +72,28 @@ ARTERIES: dict[Artery | None, Code] = {
     "RCA": Code("13647002", "SCT", "Right Coronary Artery"),
     None: Code("41801008", "SCT", "Coronary artery"),
 }
+_SEGMENTS = {
+    **{"1": "91083009", "2": "450960006", "3": "41879009", "4": "53655008", "16": "12800002"},
+    **{"16a": "91761002", "16b": "91762009", "16c": "91763004", "5": "3227004"},
+    **{"6": "68787002", "7": "91748002", "8": "36672000", "9": "91750005", "10": "91751009"},
+    **{"11": "52433000", "13": "6511003", "15": "91760001"},
+    **{"12": "244252004", "12a": "91754001", "12b": "91755000"},
+    **{"14": "57823005", "14a": "91757008", "14b": "91758003"},
+}
+_TRUNKS = ("1", "2", "3", "5", "6", "7", "8", "11", "13")
 
 
 def site(lesion: Lesion) -> Code:
-    return ARTERIES[lesion.artery]
+    """Its segment, or the trunk that both of its possible segments lie on.
+
+    `Lesion.artery` is a territory, so a branch that has no code gets only "coronary artery".
+    """
+    if lesion.segment in _SEGMENTS:
+        return Code(_SEGMENTS[lesion.segment], "SCT", sentence(NAMES[lesion.segment]))
+    trunks = {artery_of(x) if x in _TRUNKS else None for x in lesion.segments}
+    if len(trunks) == 1 and (trunk := trunks.pop()):
+        return ARTERIES[trunk]
+    if not lesion.segments and lesion.artery in (None, "left main"):
+        return ARTERIES[lesion.artery]
+    territory = lesion.site if lesion.segments else f"{lesion.artery} or one of its branches"
+    return Code(ARTERIES[None].value, "SCT", f"Coronary artery: {territory}"[:64])

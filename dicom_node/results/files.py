@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydicom import Dataset
 
 from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
-from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Kind, Reference
+from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Kind, Reference, StudyKind
 from dicom_node.results.objects import result_objects
 from dicom_node.results.outcome import Outcome
 
@@ -20,7 +20,7 @@ RESULT_FILE = re.compile(rf"result\.json|picture\.png|({'|'.join(KINDS)})(-\d+)?
 
 @dataclass(frozen=True)
 class ResultObject:
-    kind: Kind
+    kind: StudyKind
     path: Path
     sop_class_uid: str
     sop_instance_uid: str
@@ -79,16 +79,22 @@ def write_objects(
         or outcome.analysis.status != "analysed"
     ):
         return ()
-    counts: Counter[Kind] = Counter()
+    return save_all(result_objects(outcome, kinds, predecessors, key_images), folder)
+
+
+def save_all(
+    objects: Iterable[tuple[StudyKind, Dataset]], folder: Path
+) -> tuple[ResultObject, ...]:
+    counts: Counter[StudyKind] = Counter()
     written = []
-    for kind, instance in result_objects(outcome, kinds, predecessors, key_images):
+    for kind, instance in objects:
         counts[kind] += 1
         name = kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"
         written.append(_save(kind, instance, folder / f"{name}.dcm"))
     return tuple(written)
 
 
-def _save(kind: Kind, instance: Dataset, path: Path) -> ResultObject:
+def _save(kind: StudyKind, instance: Dataset, path: Path) -> ResultObject:
     instance.save_as(path, enforce_file_format=True)
     return ResultObject(
         kind,

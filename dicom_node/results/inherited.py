@@ -9,7 +9,7 @@ import re
 import unicodedata
 from datetime import date
 
-from pydicom import Dataset, charset, config
+from pydicom import Dataset, charset, config, uid
 from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.dataelem import DataElement
 from pydicom.errors import BytesLengthException
@@ -32,6 +32,11 @@ COPIED_IF_PRESENT = (
     *("MedicalAlerts", "Allergies", "SmokingStatus", "PregnancyStatus", "PatientState"),
     *("ConsultingPhysicianName", "IssuerOfAdmissionIDSequence"),
 )
+REQUEST = (
+    *("RequestedProcedureID", "RequestedProcedureDescription", "RequestedProcedureCodeSequence"),
+    *("ScheduledProcedureStepID", "ScheduledProcedureStepDescription"),
+    *("ScheduledProtocolCodeSequence", "AccessionNumber", "ReasonForTheRequestedProcedure"),
+)
 IDENTIFIERS = (
     *("PatientName", "PatientID", "IssuerOfPatientID"),
     *("StudyInstanceUID", "StudyID", "AccessionNumber"),
@@ -48,6 +53,8 @@ DATE_AND_TIME = {
     "DA": r"([12]\d{3})[-./]?(\d\d)[-./]?(\d\d)",
     "TM": r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-5]\d|60)(\.\d{1,6})?)?)?",
 }
+LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+PERHAPS_LOSSY = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 PARAGRAPH_VRS = ("LT", "ST", "UT")
 
 _UNIVERSAL = ("UniversalEntityID", "UniversalEntityIDType")
@@ -58,6 +65,8 @@ _OTHER_ID = ("PatientID", "TypeOfPatientID")
 ITEM_FORMS: dict[str, list[tuple[str, ...]]] = {
     "DeidentificationMethodCodeSequence": _CODES,
     "ProcedureCodeSequence": _CODES,
+    "RequestedProcedureCodeSequence": _CODES,
+    "ScheduledProtocolCodeSequence": _CODES,
     "OtherPatientIDsSequence": [(*_OTHER_ID, "IssuerOfPatientID"), _OTHER_ID],
     "IssuerOfPatientIDQualifiersSequence": [(*_UNIVERSAL, "IdentifierTypeCode"), _UNIVERSAL],
     "IssuerOfAccessionNumberSequence": _ISSUERS,
@@ -81,7 +90,29 @@ def inherited(header: Dataset) -> Dataset:
     methods = "DeidentificationMethod", "DeidentificationMethodCodeSequence"
     if made.get("PatientIdentityRemoved") == "YES" and not any(m in made for m in methods):
         made.DeidentificationMethod = "Not known"
+    offset = _stored(header, "TimezoneOffsetFromUTC") or b""
+    if re.fullmatch(rb"[+-](0\d|1[0-4])[0-5]\d", offset):
+        made.TimezoneOffsetFromUTC = offset.decode()
     return made
+
+
+def requests(header: Dataset) -> list[Dataset]:
+    """The orders that the run was taken for, by which a RIS finds its results."""
+    keyword, terms = "RequestAttributesSequence", _character_set(header)
+    if keyword not in header or header[keyword].VR != "SQ":
+        return []
+    items = (
+        Dataset({x.tag: x for name in REQUEST if (x := _copied(item, name, terms)) is not None})
+        for item in header[keyword].value
+    )
+    return [item for item in items if item]
+
+
+def is_lossy(header: Dataset) -> bool:
+    """Old files say so in a retired attribute, and others only by their transfer syntax."""
+    syntax = header.file_meta.TransferSyntaxUID
+    stated = header.get("LossyImageCompression"), header.get("LossyImageCompressionRetired")
+    return "01" in stated or syntax in LOSSY or (syntax in PERHAPS_LOSSY and "00" not in stated)
 
 
 def _character_set(header: Dataset) -> list[str]:

@@ -6,10 +6,13 @@ from typing import Literal, get_args
 
 Kind = Literal["key_image", "seg", "sr", "sr_3d", "picture", "presentation"]
 """`sr_3d` is the same report as `sr`, stored as Comprehensive 3D SR."""
+StudyKind = Literal[Kind, "pdf"]
+"""A study has every kind that a run has, and its report as an Encapsulated PDF."""
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """In sending order: an object follows those that it refers to."""
 DEFAULT_KINDS: frozenset[Kind] = frozenset({"seg", "sr", "picture", "presentation"})
+STUDY_DEFAULTS: frozenset[StudyKind] = frozenset({*DEFAULT_KINDS, "pdf"})
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dicom_node.results.instance import Subject, reference_to
 from dicom_node.results.kinds import Kind, Reference
 from dicom_node.results.outcome import Outcome
 from dicom_node.results.presentation import can_present, presentation_state
-from dicom_node.results.seg import segmentation
-from dicom_node.results.sr import report
+from dicom_node.results.seg import run_segmentation
+from dicom_node.results.sr import run_report
 
 
 def result_objects(
@@ -28,11 +28,11 @@ def result_objects(
         yield from (("key_image", image) for image in images)
         key_images = [reference_to(image) for image in images]
     if found and "seg" in kinds:
-        yield "seg", segmentation(subject, key_images)
+        yield "seg", run_segmentation(subject, key_images)
     if "sr" in kinds:
-        yield "sr", report(subject, "sr", predecessors)
+        yield "sr", run_report(subject, "sr", predecessors)
     if "sr_3d" in kinds:
-        yield "sr_3d", report(subject, "sr_3d", predecessors)
+        yield "sr_3d", run_report(subject, "sr_3d", predecessors)
     if "picture" in kinds and outcome.page is not None:
         yield "picture", captures.picture(subject, outcome.page)
     if found and "presentation" in kinds and can_present(subject.header):

@@ -10,6 +10,7 @@ from dicom_node.reading.views import run_label
 from dicom_node.results.canvas import Pixels
 from dicom_node.results.picture import draw_picture
 from engine.findings import Analysis
+from engine.findings.study import Study
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,12 @@ class Outcome:
         if analysis.key_index is not None and analysis.extent and analysis.extent.frame_count > 1:
             parts.append(f"Frame {analysis.key_index + 1} of {analysis.extent.frame_count}")
         return draw_picture(self.greys, analysis, "     ".join(parts))
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    study: Study
+    identity: Dataset
+    """The header that says who the patient is, for all of the study's objects."""
+    outcomes: Mapping[str, Outcome]
+    """By their views' ids, the analysed runs whose files are still at hand."""

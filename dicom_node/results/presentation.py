@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydicom import Dataset, uid
 
-from dicom_node.reading.header import functional_group, number
+from dicom_node.reading.header import functional_group, number, numbers
+from dicom_node.reading.shutters import stated_shutter
 from dicom_node.results.captures import aspect_ratio
 from dicom_node.results.instance import Subject, item, new_instance
 from engine.findings import Point, wording
@@ -54,6 +55,7 @@ def presentation_state(subject: Subject) -> Dataset:
 def _keep_the_look(state: Dataset, header: Dataset) -> None:
     """A state replaces the image's own display settings, so they are repeated here."""
     inverse = header.PhotometricInterpretation == "MONOCHROME1"
+    inverse |= header.get("PresentationLUTShape") == "INVERSE"
     state.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
     slope, intercept = number(header, "RescaleSlope"), number(header, "RescaleIntercept")
     if slope and intercept is not None:
@@ -65,12 +67,37 @@ def _keep_the_look(state: Dataset, header: Dataset) -> None:
         state.SoftcopyVOILUTSequence = [
             item(WindowCenter=f"{centre:.8g}", WindowWidth=f"{width:.8g}")
         ]
+    elif table := _voi_table(voi):
+        state.SoftcopyVOILUTSequence = [item(VOILUTSequence=[table])]
+    if shutter := stated_shutter(header):
+        state.update(shutter)
+        state.ShutterPresentationValue = 0
+
+
+def _voi_table(voi: Dataset) -> Dataset | None:
+    """The first, if it is as long as it says."""
+    stated = next(iter(voi.get("VOILUTSequence") or ()), None)
+    if not isinstance(stated, Dataset) or len(numbers(stated, "LUTDescriptor")) != 3:
+        return None
+    count, first, bits = map(int, numbers(stated, "LUTDescriptor"))
+    data = stated.get("LUTData")
+    order = ">u2" if voi.original_encoding[1] is False else "<u2"
+    if isinstance(data, bytes):
+        values = np.frombuffer(data, np.uint8 if len(data) == count else order)
+    else:
+        values = np.array(numbers(stated, "LUTData"))
+    if len(values) != (count or 1 << 16):
+        return None
+    table = Dataset()
+    table.add_new("LUTDescriptor", "SS" if first < 0 else "US", [count, first, bits])
+    table.add_new("LUTData", "OW", values.astype("<u2").tobytes())
+    return table
 
 
 def _annotation(subject: Subject, frame_index: int) -> Dataset:
     analysis = subject.analysis
     graphics, texts = [], [_text(wording.RESEARCH_USE, (0, subject.header.Rows * 0.95))]
-    for lesion_number, lesion in enumerate(analysis.lesions, 1):
+    for lesion in analysis.lesions:
         if lesion.frame_index != frame_index:
             continue
         graphics.append(_polyline(closed(box_outline(lesion.box))))
@@ -79,7 +106,7 @@ def _annotation(subject: Subject, frame_index: int) -> Dataset:
             graphics += [_polyline(closed(measurement.lumen)), _polyline(measurement.mld_line)]
             mld = wording.length_text(analysis, measurement.mld_px)
             label = f"DS {measurement.ds_percent:.0f}%, MLD {mld}"
-        texts.append(_text(f"{lesion_number}: {label}", lesion.box[2:]))
+        texts.append(_text(f"{subject.number(lesion)}: {label}", lesion.box[2:]))
     return item(
         ReferencedImageSequence=[subject.image_reference(frame_index)],
         GraphicLayer=LAYER,

@@ -1,14 +1,14 @@
 """The Segmentation: each lesion's region and, where it was measured, its lumen.
 
-Every mask is stored twice, on its frame of the run and on that frame's key image. OHIF seeks the
-referenced instance, but if that has not loaded yet it takes the first run of the first referenced
-series, which is wrong when runs share a series. The key images' own series is listed
-first, so either way the mask lands on the right picture.
+OHIF shows a SEG on one run or one series of single images, whichever it loads first of those that
+the SEG refers to. So a study's masks refer to its key images alone, which share a series. A run's
+masks are stored twice, on the run and on its key images, and show on the right picture either way.
 """
 
 import copy
 import gc
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import highdicom as hd
 import numpy as np
@@ -16,7 +16,8 @@ from pydicom import Dataset, uid
 
 from dicom_node.reading.support import PRODUCT
 from dicom_node.results import codes
-from dicom_node.results.inherited import ALWAYS_COPIED
+from dicom_node.results.grid import Grid, common_grid
+from dicom_node.results.inherited import ALWAYS_COPIED, is_lossy
 from dicom_node.results.instance import (
     Subject,
     instance_reference,
@@ -24,13 +25,18 @@ from dicom_node.results.instance import (
     model_name,
     product_version,
     reference_to,
+    run_number,
     spacing,
     stamp,
 )
 from dicom_node.results.kinds import Reference
 from dicom_node.results.style import LUMEN, REGION, Colour
-from engine.findings import Lesion
+from engine.findings import Lesion, Outline
 from engine.findings.shapes import fill
+
+NO_SCALE = ["1", "1"]
+"""OHIF needs Pixel Measures, and dcmqi and highdicom refuse them without a spacing. Viewers take
+their scale from the image, which then has none; this is what ITK assumes of such an image."""
 
 
 def load_standard() -> None:
@@ -46,27 +52,68 @@ def load_standard() -> None:
         gc.enable()
 
 
-def segmentation(subject: Subject, key_images: Sequence[Reference]) -> Dataset:
+@dataclass(frozen=True)
+class _Segment:
+    subject: Subject
+    lesion: Lesion
+    part: str
+    outline: Outline
+    key_image: Reference
+
+
+def run_segmentation(subject: Subject, key_images: Sequence[Reference]) -> Dataset:
     """`key_images` are those of the analysis's `frame_indices`."""
-    header = subject.header
-    rows, columns = header.Rows, header.Columns
-    descriptions: list[hd.seg.SegmentDescription] = []
-    masks, frame_indices = [], []
-    for lesion in subject.analysis.lesions:
-        parts = {"": lesion.region}
-        if lesion.measurement:
-            parts["lumen"] = lesion.measurement.lumen
-        for part, outline in parts.items():
-            masks.append(fill(outline, rows, columns))
-            frame_indices.append(lesion.frame_index)
-            descriptions.append(_description(subject, lesion, part, len(masks)))
+    header, segments = subject.header, _segments([(subject, key_images)])
+    seg = _on_key_images(segments, common_grid([subject]))
+    on_run = [copy.deepcopy(frame) for frame in seg.PerFrameFunctionalGroupsSequence]
+    for frame, segment in zip(on_run, segments, strict=True):
+        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        source.update(subject.image_reference(segment.lesion.frame_index))
+    seg.PerFrameFunctionalGroupsSequence = [*on_run, *seg.PerFrameFunctionalGroupsSequence]
+    seg.NumberOfFrames = 2 * len(segments)
+    frame_bytes = header.Rows * header.Columns * seg.BitsAllocated // 8
+    seg.PixelData = 2 * seg.PixelData[: len(segments) * frame_bytes]
+    run = subject.image_reference()
+    if numbers := sorted(filter(None, map(subject.frame_number, subject.analysis.frame_indices))):
+        run.ReferencedFrameNumber = numbers
+    seg.SourceImageSequence.insert(0, run)
+    seg.ReferencedSeriesSequence.append(_series([reference_to(header)]))
+    return seg
+
+
+def study_segmentation(runs: Sequence[tuple[Subject, Sequence[Reference]]], grid: Grid) -> Dataset:
+    """From each run with its key images, which are all on this grid."""
+    return _on_key_images(_segments(runs), grid)
+
+
+def _segments(runs: Sequence[tuple[Subject, Sequence[Reference]]]) -> list[_Segment]:
+    """In the order of their images: OHIF drops a mask that lies on an earlier one than the last."""
+    segments = [
+        _Segment(
+            subject, x, part, outline, images[subject.analysis.frame_indices.index(x.frame_index)]
+        )
+        for subject, images in runs
+        for x in subject.analysis.lesions
+        for part, outline in (("", x.region), ("lumen", x.measurement and x.measurement.lumen))
+        if isinstance(outline, tuple)
+    ]
+
+    def place(x: _Segment) -> tuple[int, int, str]:
+        return run_number(x.subject.header), x.lesion.frame_index, x.key_image.sop_instance_uid
+
+    return sorted(segments, key=place)
+
+
+def _on_key_images(segments: Sequence[_Segment], grid: Grid) -> Dataset:
+    subject, rows, columns = segments[0].subject, grid.rows, grid.columns
+    masks = [fill(grid.outline(x.subject, x.outline), rows, columns) for x in segments]
     # Orthanc cannot serve binary frames that do not start on a byte.
     binary = rows * columns % 8 == 0
     seg = hd.seg.Segmentation(
-        source_images=[_stand_in(header)],
+        source_images=[_stand_in(rows, columns)],
         pixel_array=np.moveaxis(np.stack(masks), 0, -1)[None],
         segmentation_type="BINARY" if binary else "FRACTIONAL",
-        segment_descriptions=descriptions,
+        segment_descriptions=[_description(x, n) for n, x in enumerate(segments, 1)],
         series_instance_uid=uid.generate_uid(None),
         series_number=1,
         sop_instance_uid=uid.generate_uid(None),
@@ -82,21 +129,32 @@ def segmentation(subject: Subject, key_images: Sequence[Reference]) -> Dataset:
         omit_empty_frames=False,
     )
     stamp(seg, subject, "seg")
-    _point_at_sources(seg, subject, frame_indices, key_images)
+    key_images = list(dict.fromkeys(segment.key_image for segment in segments))
+    # highdicom's frames share their items, so each is copied on its own.
+    frames = [copy.deepcopy(frame) for frame in seg.PerFrameFunctionalGroupsSequence]
+    for frame, segment in zip(frames, segments, strict=True):
+        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        source.update(instance_reference(segment.key_image))
+        # dcmqi needs a position, and makes a slice of each.
+        position = [0, 0, key_images.index(segment.key_image)]
+        frame.PlanePositionSequence = [item(ImagePositionPatient=position)]
+    seg.PerFrameFunctionalGroupsSequence = frames
+    seg.SourceImageSequence = [instance_reference(image) for image in key_images]
+    seg.ReferencedSeriesSequence = [_series(key_images)]
     seg.PatientOrientation = None
-    seg.LossyImageCompression = "01" if header.get("LossyImageCompression") == "01" else "00"
-    # OHIF fails without these two, which the standard allows only with a frame of reference.
+    seg.LossyImageCompression = "01" if any(is_lossy(x.subject.header) for x in segments) else "00"
+    # OHIF and dcmqi fail without these two, which the standard ties to a frame of reference.
     shared = seg.SharedFunctionalGroupsSequence[0]
-    shared.PixelMeasuresSequence = [item(SliceThickness=1)]
-    if calibration := subject.analysis.calibration:
-        shared.PixelMeasuresSequence[0].PixelSpacing = spacing(calibration)
     shared.PlaneOrientationSequence = [item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
+    sides = spacing(grid.calibration) if grid.calibration else NO_SCALE
+    shared.PixelMeasuresSequence = [item(SliceThickness=1, PixelSpacing=sides)]
+    if not grid.calibration:
+        seg.ContentDescription = "Unverified research result. No scale: spacing is a placeholder"
     return seg
 
 
-def _description(
-    subject: Subject, lesion: Lesion, part: str, segment_number: int
-) -> hd.seg.SegmentDescription:
+def _description(segment: _Segment, segment_number: int) -> hd.seg.SegmentDescription:
+    subject, lesion, part = segment.subject, segment.lesion, segment.part
     name, tracking_uid = subject.tracking(lesion, part)
     colour: Colour = LUMEN if part else REGION
     return hd.seg.SegmentDescription(
@@ -117,45 +175,21 @@ def _description(
     )
 
 
-def _stand_in(header: Dataset) -> Dataset:
+def _stand_in(rows: int, columns: int) -> Dataset:
     """highdicom takes only one single-frame source when there is no frame of reference."""
     return item(
-        **dict.fromkeys(ALWAYS_COPIED) | {"StudyInstanceUID": header.StudyInstanceUID},
-        SeriesInstanceUID=header.SeriesInstanceUID,
+        **dict.fromkeys(ALWAYS_COPIED) | {"StudyInstanceUID": "1.2"},
+        SeriesInstanceUID="1.2",
         SOPClassUID=uid.SecondaryCaptureImageStorage,
-        SOPInstanceUID=header.SOPInstanceUID,
-        Rows=header.Rows,
-        Columns=header.Columns,
+        SOPInstanceUID="1.2",
+        Rows=rows,
+        Columns=columns,
         PixelSpacing=[1, 1],
     )
 
 
-def _point_at_sources(
-    seg: Dataset, subject: Subject, frame_indices: Sequence[int], key_images: Sequence[Reference]
-) -> None:
-    """`frame_indices` says which frame of the run each segment lies on."""
-    header = subject.header
-    key_image_of = dict(zip(subject.analysis.frame_indices, key_images, strict=True))
-    references = [
-        *(subject.image_reference(index) for index in frame_indices),
-        *(instance_reference(key_image_of[index]) for index in frame_indices),
-    ]
-    # highdicom's frames share their items, so each is copied on its own.
-    frames = [copy.deepcopy(frame) for frame in 2 * list(seg.PerFrameFunctionalGroupsSequence)]
-    for frame, reference in zip(frames, references, strict=True):
-        frame.DerivationImageSequence[0].SourceImageSequence[0].update(reference)
-    seg.PerFrameFunctionalGroupsSequence = frames
-    seg.NumberOfFrames = len(frames)
-    frame_bytes = header.Rows * header.Columns * seg.BitsAllocated // 8
-    seg.PixelData = 2 * seg.PixelData[: len(frame_indices) * frame_bytes]
-    run = subject.image_reference()
-    if numbers := sorted(filter(None, map(subject.frame_number, key_image_of))):
-        run.ReferencedFrameNumber = numbers
-    seg.SourceImageSequence = [run, *map(instance_reference, key_images)]
-    seg.ReferencedSeriesSequence = [
-        item(
-            SeriesInstanceUID=images[0].series_instance_uid,
-            ReferencedInstanceSequence=[instance_reference(image) for image in images],
-        )
-        for images in (key_images, [reference_to(header)])
-    ]
+def _series(images: Sequence[Reference]) -> Dataset:
+    return item(
+        SeriesInstanceUID=images[0].series_instance_uid,
+        ReferencedInstanceSequence=[instance_reference(image) for image in images],
+    )

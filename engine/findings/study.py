@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from engine.arteries import Artery, artery_of, site_name
+from engine.findings.analysis import Analysis
 from engine.findings.lesion import severity
 from engine.findings.sighting import Sighting, StudyRun, common_segments, joined, may_be_one
 
@@ -79,11 +80,14 @@ class Study:
         return [x.view.id for x in self.runs].index(run.view.id) + 1
 
     def name_of(self, run: StudyRun) -> str:
-        """Its numbers in the PACS, which a late run does not change, where they tell it apart."""
-        name, plane = run.view.name, run.view.plane
-        if not name or sum((x.view.name, x.view.plane) == (name, plane) for x in self.runs) > 1:
+        """By its series and instance numbers in the PACS, as far as it takes to tell it apart."""
+        view = run.view
+        alike = [x.view for x in self.runs if x.view.series_number == view.series_number]
+        if len(alike) == 1 and view.series_number is not None:
+            return f"S{view.series_number}"
+        if not view.name or sum((x.name, x.plane) == (view.name, view.plane) for x in alike) > 1:
             return f"run {self.number_of(run)}"
-        return name + (plane or "")
+        return view.name + (view.plane or "")
 
     def runs_showing(self, artery: Artery) -> tuple[StudyRun, ...]:
         return tuple(run for run in self.analysed if artery in arteries_in(run))
@@ -100,6 +104,11 @@ class Study:
         shown = {x.run.view.id for n in numbers for x in self.lesions[n - 1].sightings}
         runs = self.runs_showing(lesion.artery) if lesion.artery else ()
         return tuple(run for run in runs if run.view.id not in shown)
+
+
+def is_run(analysis: Analysis) -> bool:
+    """A dose report or one of our own results is in the study too, but hides no artery."""
+    return analysis.reason not in ("own result", "not an angiogram")
 
 
 def arteries_in(run: StudyRun) -> tuple[Artery, ...]:

@@ -19,7 +19,7 @@ def headline(study: Study) -> str:
 
 
 def findings(study: Study) -> str:
-    """Such as "2 lesions, worst proximal LAD DS 72%"."""
+    """Such as "2 lesions, worst: proximal LAD DS 72%"."""
     if not study.analysed:
         return "Not analysed"
     if not study.lesions:
@@ -27,7 +27,7 @@ def findings(study: Study) -> str:
         left_out = f"Stenoses left out of {counted(hidden, 'run')}"
         return left_out if hidden else "No lesion detected"
     worst, count = study.lesions[0], len(study.lesions)
-    words = ["worst" * (count > 1), worst.site, verdict(worst.lead.lesion)]
+    words = ["worst:" * (count > 1), worst.site, verdict(worst.lead.lesion)]
     doubt = "Up to " * any(lesion.may_be for lesion in study.lesions)
     return f"{doubt}{counted(count, 'lesion')}, {' '.join(filter(None, words))}"
 
@@ -48,6 +48,28 @@ def caveat(study: Study) -> str:
     if any(run.analysis.hidden_stenoses for run in study.runs):
         return f"{findings(study)}, as the setting min_ds_percent asks."
     return NO_LESIONS
+
+
+def statements(study: Study) -> list[str]:
+    """The whole study in sentences."""
+    said = [headline(study), LEADING if study.lesions else caveat(study)]
+    for lesion in study.lesions:
+        views = (f"{verdict(x.lesion)} in {study.name_of(x.run)}" for x in lesion.sightings)
+        lead = f"Lesion {lesion.number}: {site(lesion)}, {verdict(lesion.lead.lesion)}."
+        said.append(" ".join([lead, f"In order: {', '.join(views)}.", *notes(study, lesion)]))
+    said += [f"{sentence(artery)}: {words}" for artery, words in coverage(study).items()]
+    for run in study.runs:
+        result = [wording.headline(run.analysis).rstrip(".")]
+        if run.analysis.status == "analysed":
+            result.append(wording.calibration_text(run.analysis.calibration))
+        said.append(f"{sentence(run_label(study, run))}: {'. '.join(result)}")
+    return [*said, *thresholds(study)]
+
+
+def thresholds(study: Study) -> list[str]:
+    return list(
+        dict.fromkeys(filter(None, (wording.threshold_text(x.analysis) for x in study.runs)))
+    )
 
 
 def verdict(lesion: Lesion) -> str:

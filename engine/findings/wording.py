@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engine.findings.lesion import Lesion
-from engine.findings.measurement import Method
+from engine.findings.measurement import Measurement, Method
 from engine.findings.reasons import CAUSES, REFUSALS
 from engine.findings.record import Record
 from engine.findings.run import Calibration, CalibrationMethod
@@ -107,3 +107,19 @@ def site(lesion: Lesion) -> str:
 def length_text(record: Record, length_px: float, decimals: int = 2) -> str:
     mm = record.to_mm(length_px)
     return f"{length_px:.1f} px" if mm is None else f"{mm:.{decimals}f} mm"
+
+
+def lengths(record: Record, measurement: Measurement) -> tuple[str, str, str]:
+    """The MLD, the reference diameter and the lesion's length."""
+    return (
+        length_text(record, measurement.mld_px),
+        length_text(record, measurement.reference_px),
+        length_text(record, measurement.length_px, decimals=1),
+    )
+
+
+def further_figures(record: Record, lesion: Lesion) -> list[tuple[str, str]]:
+    """Names and values of what is known besides DS and the three lengths."""
+    if not (measured := lesion.measurement):
+        return []
+    return [("Area stenosis, if round", f"{measured.area_stenosis_percent:.0f}%")]

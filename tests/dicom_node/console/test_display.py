@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicom_node.console import display
+from dicom_node.results.report import content
 from engine.findings.run import Calibration
 from harness.findings import lesion_at
 
@@ -24,8 +25,8 @@ def test_the_curves_axis_reads_the_minimum_diameter(ds_percent, reference_px, mm
     [("DOE^JANE^Q^^", "DOE, JANE Q"), ("^Jo", "Jo"), ("=山田^太郎", "山田, 太郎"), ("^^", "")],
 )
 def test_a_name_reads_family_first(name, shown):
-    assert display.person(name) == shown
+    assert content.person(name) == shown
 
 
 def test_a_stenosis_is_coloured_as_it_is_printed():
-    assert [display.grade(ds) for ds in (49.4, 49.6, 69.6)] == ["mild", "moderate", "severe"]
+    assert [content.grade(ds) for ds in (49.4, 49.6, 69.6)] == ["mild", "moderate", "severe"]

@@ -74,12 +74,13 @@ def test_the_report_and_result_json_give_the_engines_numbers(tmp_path, spacing, 
     assert (lesion["ds_percent"], lesion["ds_spread"], lesion["artery"]) == (65, 4, "LAD")
     assert made["json"]["mm_per_pixel"] == (spacing and list(spacing))
     methods = [line.ConceptCodeSequence[0].CodeValue for line in named(made["sr"], "122422")]
-    assert methods == (["122486"] if spacing else [])
+    assert methods == (["ESTIMATE"] if spacing else [])
     if spacing:
         assert figures_of(made["sr"])["Horizontal Pixel Spacing"][0] == 0.25
     else:
         assert lesion["mld_mm"] is None
-        assert "PixelSpacing" not in {e.keyword for e in made["seg"].iterall()}
+        assert "PixelSpacing" not in {e.keyword for e in made["key_image"].iterall()}
+        assert "No scale" in made["seg"].ContentDescription
 
 
 def test_the_reports_shapes_lie_on_the_key_frame_of_the_run(tmp_path):
@@ -128,7 +129,7 @@ def test_each_lesion_lies_on_its_own_frame_in_every_object(tmp_path):
         x["id"] for x in lesions
     ]
     on_run = seg.get_pixels_by_source_frame(run.SOPInstanceUID, frames)
-    assert on_run.any(axis=(1, 2)).tolist() == [[True, True, False], [False, False, True]]
+    assert on_run.any(axis=(1, 2)).tolist() == [[False, True, True], [True, False, False]]
     images = [pydicom.dcmread(tmp_path / name) for name in ("key_image.dcm", "key_image-2.dcm")]
     assert np.array_equal(
         seg.get_pixels_by_source_instance([x.SOPInstanceUID for x in images]), on_run
@@ -146,8 +147,9 @@ def test_a_lesion_without_a_measurement_has_the_reason_and_no_number(tmp_path):
         *("id", "frame", "kind", "box", "score", "region", "reason", "reason_code")
     }
     group = measurement_groups(made["sr"])["Lesion 2"]
-    assert list(figures_of(group)) == ["Certainty of Finding"]
-    assert comments_of(group) == [f"Not measured: {lesion['reason']}"]
+    assert figures_of(group) == {}
+    reason = f"Not measured: {lesion['reason']}"
+    assert comments_of(group) == [reason, "Certainty of finding: 0.50 of 1"]
 
 
 @pytest.mark.parametrize("size", [(96, 120), (95, 121)])

@@ -1,168 +1,148 @@
-"""Orthanc sends a study to the node, gets the results, and OHIF draws them.
+"""OHIF, in front of Orthanc, draws each mask and box on the right frame of the right run.
 
 The screenshots are left in pytest's temporary folder.
 """
 
-import io
-import time
-from dataclasses import dataclass
+import threading
+from dataclasses import replace
 
 import cv2
 import numpy as np
-import pydicom
 import pytest
 
-from engine.simulator import simulate_run
-from harness.node import running_node, settled
-from harness.ohif import ohif, screenshot
+from dicom_node.process import process
+from dicom_node.results.files import write_results
+from engine.findings.shapes import box_outline, closed, fill
+from harness.findings import FixedEngine, lesion_at, sited, unmeasured_at
+from harness.ohif import eventually, ohif, on_screen, open_series, show_image
 from harness.orthanc import running_orthanc
-from harness.pacs import HOST
-from harness.programs import free_port
-from harness.xa import as_bytes, measurement_groups, region_of, xa_file
+from harness.studies import study_files
+from harness.xa import xa_file
 
-STUDY, SERIES = "2.25.1", "2.25.2"
-# The second is not calibrated, and its size needs a SEG of whole bytes.
-RUNS = {1: (1, 512, (0.25, 0.25)), 2: (7, 750, None)}
-SHOWN = "window.cornerstone?.getEnabledElements()[0]?.viewport"
-CORNERS = f"""(side) => {{
-    const viewport = {SHOWN}, {{x, y}} = viewport.element.getBoundingClientRect();
-    return [[0, 0], [side, side]].map(corner => {{
-        const image = viewport.getCurrentImageId();
-        const world = cornerstone.utilities.imageToWorldCoords(image, corner);
-        const [dx, dy] = viewport.worldToCanvas(world);
-        return [x + dx, y + dy];
-    }});
-}}"""
+SERIES = "2.25.2"
+"""Of every run, as GE's systems have it."""
+LESIONS = {
+    1: (sited("6", x=60, y=60), replace(unmeasured_at(100, 100), frame_index=2)),
+    2: (sited("6", x=90, y=50, ds_percent=80), replace(lesion_at(60, 100), frame_index=1)),
+}
+SIDES = {1: 160, 2: 150}
+"""The second needs a SEG of whole bytes."""
 
 
-@dataclass(frozen=True)
-class Study:
-    orthanc: object
-    frames: dict
-    results: dict
-    """By series description."""
+def blotches(number):
+    """Frames of which no two look alike."""
+    seeds = np.random.default_rng(number).uniform(60, 200, (5, 12, 12)).astype(np.uint8)
+    return np.stack([cv2.resize(seed, (SIDES[number],) * 2) for seed in seeds])
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder, port, frames = tmp_path_factory.mktemp("study"), free_port(), {}
-    with running_orthanc(folder / "orthanc", {"ANGIONODE": port}) as orthanc:
-        for number, (seed, size, spacing_mm) in RUNS.items():
-            frames[number] = as_bytes(simulate_run(seed, frames=10, size=size).run.frames)
-            identity = {"StudyInstanceUID": STUDY, "SeriesInstanceUID": SERIES}
-            path = xa_file(
-                folder / "run",
-                frames[number],
-                spacing_mm=spacing_mm,
-                InstanceNumber=number,
-                **identity,
-            )
-            parent = orthanc.upload(path)["ParentStudy"]
-        peer = {
-            "ae_title": "ORTHANC",
-            "host": HOST,
-            "port": orthanc.dicom_port,
-            "send_results": True,
-        }
-        with running_node(folder, real_engine=True, listen={"port": port}, peers=[peer]) as node:
-            orthanc.post("/modalities/ANGIONODE/store", [parent])
-            settled(node.store)
-        files = [orthanc.fetch(f"/instances/{name}/file") for name in orthanc.get("/instances")]
-        stored = [pydicom.dcmread(io.BytesIO(file)) for file in files]
-        results = {d.SeriesDescription: d for d in stored if d.SeriesInstanceUID != SERIES}
-        assert len(results) == 5 * len(RUNS)
-        yield Study(orthanc, frames, results)
+def analysed(orthanc, folder, study, spacings):
+    outcomes = {}
+    for number, spacing_mm in enumerate(spacings, 1):
+        names = {"StudyInstanceUID": study, "SeriesInstanceUID": SERIES, "InstanceNumber": number}
+        path = xa_file(folder / "run", blotches(number), spacing_mm=spacing_mm, **names)
+        orthanc.upload(path)
+        outcomes[number] = process(path, FixedEngine(LESIONS[number]))
+    return outcomes
 
 
-def eventually(page, check):
-    deadline = time.monotonic() + 60
-    while True:
-        try:
-            return check()
-        except AssertionError:
-            if time.monotonic() > deadline:
-                raise
-            page.wait_for_timeout(300)
+@pytest.fixture
+def orthanc(tmp_path):
+    with running_orthanc(tmp_path / "orthanc") as running:
+        yield running
 
 
-def open_series(page, description):
-    page.wait_for_function(f"() => {SHOWN}?.getCurrentImageId()")
-    page.get_by_text(description, exact=True).first.dblclick()
+def frame_on_screen(page, number, zoom, path):
+    """What is shown, in the pixels of this run, and which frame of which run it is most like."""
+    seen = on_screen(page, SIDES[number] * zoom, SIDES[number], path)
+    plain = np.ptp(seen, axis=-1) == 0
+    assert plain.sum() > 1000 and seen[plain].std() > 5
+    likeness = {
+        (n, index): np.corrcoef(cv2.resize(frame, plain.shape)[plain], seen[..., 0][plain])[0, 1]
+        for n in SIDES
+        for index, frame in enumerate(blotches(n))
+    }
+    return seen, max(likeness, key=likeness.get)
 
 
-def on_screen(page, side, path):
-    """The screen's pixels where the image is, brought to the image's size."""
-    assert page.evaluate(f"() => {SHOWN}?.getCurrentImageId()")
-    (x0, y0), (x1, y1) = np.rint(page.evaluate(CORNERS, side)).astype(int)
-    part = screenshot(page, path)[y0:y1, x0:x1]
-    assert part.size
-    return cv2.resize(part.astype(np.uint8), (side, side), interpolation=cv2.INTER_AREA).astype(int)
-
-
-def assert_shows_key_frame(study, number, seen):
-    def small(image):
-        return cv2.resize(image.astype(np.float32), (256, 256), interpolation=cv2.INTER_AREA)
-
-    unmarked = small(np.ptp(seen, axis=-1)) == 0
-    shown = small(seen[..., 0])[unmarked]
-    assert shown.size > 1000 and shown.std() > 5
-
-    def likeness(frame):
-        return np.corrcoef(small(frame)[unmarked], shown)[0, 1]
-
-    scores = {(n, i + 1): likeness(f) for n in RUNS for i, f in enumerate(study.frames[n])}
-    group = measurement_groups(study.results[f"QCA report S1 I{number}"])["Lesion 1"]
-    assert max(scores, key=scores.get) == (number, region_of(group)[2])
-
-
-def check_mask(page, study, number, path):
-    name = f"QCA mask S1 I{number}"
-    mask = study.results[name].pixel_array.any(axis=0)
-    open_series(page, name)
-    page.get_by_role("button", name="Yes").click()
+def check_mask(page, number, lesion, path, zoom=1):
+    side = SIDES[number]
+    mask = fill(lesion.region, side, side)
+    if lesion.measurement:
+        mask |= fill(lesion.measurement.lumen, side, side)
 
     def drawn():
-        seen = on_screen(page, len(mask), path)
-        assert_shows_key_frame(study, number, seen)
+        seen, frame = frame_on_screen(page, number, zoom, path)
+        assert frame == (number, lesion.frame_index)
         coloured = np.ptp(seen, axis=-1) > 25
-        coloured[: len(mask) // 16] = coloured[-len(mask) // 10 :] = False
+        coloured[: side // 8] = coloured[-side // 8 :] = False
         assert (coloured & mask).sum() > 0.6 * (coloured | mask).sum()
 
     eventually(page, drawn)
 
 
-def check_box(page, study, number, path):
-    name, side = f"QCA report S1 I{number}", RUNS[number][1]
-    corners = region_of(measurement_groups(study.results[name])["Lesion 1"])[0]
-    open_series(page, name)
-    page.get_by_role("button", name="No").click()
+def check_box(page, number, lesion, path):
+    corners = np.array(closed(box_outline(lesion.box)))
 
     def drawn():
-        seen = on_screen(page, side, path)
-        assert_shows_key_frame(study, number, seen)
-        ink = cv2.dilate((seen[..., 1] - seen[..., 2] > 60).astype(np.uint8), np.ones((7, 7)))
+        seen, frame = frame_on_screen(page, number, 1, path)
+        assert frame == (number, lesion.frame_index)
+        ink = cv2.dilate((seen[..., 1] - seen[..., 2] > 15).astype(np.uint8), np.ones((3, 3)))
         edges = np.linspace(corners[:-1], corners[1:], 20).reshape(-1, 2).astype(int)
         assert ink[edges[:, 1], edges[:, 0]].mean() > 0.95
-        assert ink.mean() < 0.2
-        assert "Minimum lumen diameter" in page.locator(".svg-layer").first.text_content()
+        assert ink.mean() < 0.4
+        return page.locator(".svg-layer").first.text_content()
 
-    eventually(page, drawn)
-
-
-def test_mask_and_box_show_on_the_key_frame_of_each_run_in_a_shared_series(study, tmp_path):
-    with ohif(study.orthanc, STUDY) as page:
-        check_box(page, study, 2, tmp_path / "box.png")
-        for number in RUNS:
-            check_mask(page, study, number, tmp_path / f"mask-{number}.png")
+    return eventually(page, drawn)
 
 
-def test_the_mask_shows_when_the_images_load_after_it(study, tmp_path):
-    key_series = study.results["QCA key frame S1 I2"].SeriesInstanceUID
+def test_an_updated_study_shows_every_mask_and_box(orthanc, tmp_path):
+    outcomes = analysed(orthanc, tmp_path, "2.25.1", [(0.25, 0.25), (0.2, 0.2)])
+    for version, runs in enumerate(([outcomes[1]], list(outcomes.values())), 1):
+        made = study_files(runs, tmp_path / str(version), version=version)
+        for result in made:
+            orthanc.upload(result.path)
+    key_images = [x.sop_instance_uid for x in made if x.kind == "key_image"]
+    lesions = [(n, lesion) for n, x in outcomes.items() for lesion in x.analysis.lesions]
+    with ohif(orthanc, "2.25.1") as page:
+        open_series(page, "QCA report, 2 runs", "No")
+        assert "Minimum lumen diameter" in check_box(page, *lesions[2], tmp_path / "figures.png")
+        open_series(page, "QCA mask, 2 runs", "Yes")
+        for image, (number, lesion) in zip(key_images, lesions, strict=True):
+            show_image(page, image)
+            check_mask(page, number, lesion, tmp_path / f"{image}.png", 1.25 if number == 1 else 1)
+    with ohif(orthanc, "2.25.1") as page:
+        open_series(page, "QCA report, 2 runs", "Yes")
+        for number, lesion in lesions:
+            page.locator("[data-cy=study-browser-thumbnail]").nth(number - 1).dblclick()
+            show_image(page, f"{outcomes[number].header.SOPInstanceUID}/frames/{lesion.frame}")
+            check_box(page, number, lesion, tmp_path / f"box-{number}-{lesion.frame}.png")
 
-    def hold_back_images(path):
-        if path.endswith((f"/{SERIES}/metadata", f"/{key_series}/metadata")):
-            time.sleep(3)
 
-    with ohif(study.orthanc, STUDY, hold_back_images) as page:
-        check_mask(page, study, 2, tmp_path / "mask.png")
-        assert key_series in page.evaluate(f"() => {SHOWN}.getCurrentImageId()")
+@pytest.mark.parametrize("late", [False, True], ids=["images first", "mask first"])
+def test_an_uncalibrated_runs_masks_show_and_give_no_scale(orthanc, tmp_path, late):
+    outcome = analysed(orthanc, tmp_path, "2.25.3", [None, None])[2]
+    made = write_results(outcome, tmp_path / "results", kinds={"seg"}).objects
+    for result in made:
+        orthanc.upload(result.path)
+    *key_images, seg = made
+    images = SERIES, key_images[0].series_instance_uid
+    held, released = images if late else (seg.series_instance_uid, images[1]), threading.Event()
+
+    def hold_back(path):
+        if path.endswith(tuple(f"/{series}/metadata" for series in held)):
+            released.wait(300)
+
+    with ohif(orthanc, "2.25.3", hold_back) as page:
+        first = seg.series_instance_uid if late else SERIES
+        page.wait_for_function(
+            f"window.services?.displaySetService.getDisplaySetsForSeries('{first}').length"
+        )
+        released.set()
+        open_series(page, "QCA mask S1 I2", "Yes")
+        for image, lesion in zip(key_images, outcome.analysis.lesions, strict=True):
+            on_run = f"{outcome.header.SOPInstanceUID}/frames/{lesion.frame}"
+            show_image(page, image.sop_instance_uid if late else on_run)
+            check_mask(page, 2, lesion, tmp_path / f"{lesion.frame}.png")
+        assert not page.evaluate(
+            "cornerstone.getEnabledElements()[0].viewport.getImageData().hasPixelSpacing"
+        )

@@ -1,16 +1,24 @@
 """Independent validators find no error in the result objects."""
 
+import gzip
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 
 from dicom_node.process import process
 from dicom_node.results.files import write_results
+from dicom_node.results.instance import item
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Reference
+from engine.pipeline import Engine
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
 from harness.programs import missing, run
+from harness.studies import study_files
 from harness.xa import ENHANCED_XA, content_items, edited, restated, textured, xa_file
 
 PIXELMED = Path("/usr/share/java/pixelmed.jar")
@@ -39,8 +47,55 @@ def real_results(data, tmp_path_factory):
     return objects
 
 
+@pytest.fixture(scope="module")
+def real_studies(data, tmp_path_factory):
+    """The real engine's objects for each patient, and for one without a scale."""
+    out, engine, objects = tmp_path_factory.mktemp("studies"), Engine(), []
+    for name in ("cine/p1", "cine/p2", "cine/p3", "cine/p4", "kemerovo/val/p003"):
+        outcomes = [process(path, engine) for path in sorted(data.glob(f"{name}_run*.dcm"))]
+        objects += study_files(outcomes, out / name)
+    assert sum(result.kind == "seg" for result in objects) >= 3
+    return objects
+
+
 def test_dciodvfy_passes_the_results_of_every_real_file(real_results):
     assert [error for result in real_results for error in errors_in(result.path)] == []
+
+
+def test_dciodvfy_passes_every_real_study(real_studies):
+    assert [error for result in real_studies for error in errors_in(result.path)] == []
+
+
+def assert_read_alike(path):
+    """dcmqi gives a slice for each key image, and highdicom the same pixels."""
+    seg, out = hd.seg.segread(path), path.with_name("dcmqi")
+    images = [x.ReferencedSOPInstanceUID for x in seg.ReferencedSeriesSequence[0][0x0008114A]]
+    masks = seg.get_pixels_by_source_instance(images)
+    out.mkdir()
+    converter = Path(sys.executable).with_name("segimage2itkimage")
+    subprocess.run([converter, "--inputDICOM", path, "--outputDirectory", out], check=True)
+    for number in seg.segment_numbers:
+        packed = (out / f"{number}.nrrd").read_bytes().partition(b"\n\n")[2]
+        voxels = np.frombuffer(gzip.decompress(packed), "<i2").reshape(masks.shape[:3])
+        assert voxels.any() and np.array_equal(voxels > 0, masks[..., number - 1] > 0)
+
+
+def test_dcmqi_and_highdicom_read_every_real_study(real_studies):
+    for result in real_studies:
+        if result.kind == "seg":
+            assert_read_alike(result.path)
+        elif result.kind == "sr":
+            assert hd.sr.srread(result.path).content.get_planar_roi_measurement_groups()
+
+
+@pytest.mark.parametrize("spacing_mm", [(0.2, 0.3), None])
+@pytest.mark.parametrize("size", [(96, 120), (95, 121)])
+def test_dcmqi_and_highdicom_read_a_runs_masks(tmp_path, spacing_mm, size):
+    source = xa_file(tmp_path / "run", textured(5, *size), spacing_mm=spacing_mm)
+    lesions = LESIONS[0], replace(LESIONS[1], frame_index=2)
+    made = write_results(process(source, FixedEngine(lesions)), tmp_path).objects
+    assert_read_alike(tmp_path / "seg.dcm")
+    assert [error for result in made for error in errors_in(result.path)] == []
 
 
 def shape_of(path):
@@ -51,11 +106,12 @@ def shape_of(path):
     return report.SOPClassUID, tuple(codes), tuple(tree)
 
 
-def test_pixelmed_passes_every_shape_of_report(real_results):
+def test_pixelmed_passes_every_shape_of_report(real_results, real_studies):
     if not PIXELMED.exists():
         missing("libpixelmed-java is not installed")
     # PixelMed takes seconds a report, and reports of one shape pass or fail together.
-    reports = {shape_of(r.path): r.path for r in real_results if r.kind.startswith("sr")}
+    results = *real_results, *real_studies
+    reports = {shape_of(r.path): r.path for r in results if r.kind.startswith("sr")}
     said = run("java", *NO_XPATH_LIMITS, "-cp", PIXELMED, DRIVER, *reports.values())
     assert said.count("Found Root Template TID_1500") == len(reports) >= 5
     assert said.count("IOD validation complete") == len(reports)
@@ -76,6 +132,14 @@ SOURCES = {
         **dict.fromkeys(("PatientName", "PatientID", "PatientSex", "StudyDate", "StudyID"), ...),
         **dict.fromkeys(("AccessionNumber", "SeriesNumber", "InstanceNumber"), ...),
     ),
+    "ordered": lambda path: xa_file(
+        path,
+        TimezoneOffsetFromUTC="+0900",
+        RequestAttributesSequence=[item(RequestedProcedureID="7", ScheduledProcedureStepID="8")],
+    ),
+    "shuttered": lambda path: xa_file(
+        path, ShutterShape="CIRCULAR", CenterOfCircularShutter=[48, 60], RadiusOfCircularShutter=45
+    ),
     "japanese": lambda path: xa_file(
         path, SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName="Yamada^Tarou=山田^太郎"
     ),
@@ -88,7 +152,8 @@ def test_dciodvfy_passes_the_results_of_unusual_files(tmp_path, name):
     earlier = [Reference(pydicom.uid.ComprehensiveSRStorage, "1.2.3.4", "1.2.3.5")]
     objects = write_results(outcome, tmp_path, kinds=KINDS, predecessors=earlier).objects
     assert len(objects) == len(KINDS) - (name == "colour")
-    assert [error for result in objects for error in errors_in(result.path)] == []
+    of_study = study_files([outcome], tmp_path / "study")
+    assert [error for result in objects + of_study for error in errors_in(result.path)] == []
     # dcmpschk insists on a patient's name, which the standard allows to be empty.
     if name not in ("colour", "no type 2"):
         assert "Test passed" in run("dcmpschk", objects[-1].path)

@@ -43,7 +43,7 @@ def test_a_view_whose_frames_disagree_does_not_lead_and_is_not_hidden():
     study = study_of(analysed(sited("6", ds_percent=85, ds_spread=35.0)), analysed(sited("6")))
     (lesion,) = study.lesions
     assert lesion.lead.lesion.ds_percent == 65
-    assert study_wording.notes(study, lesion) == ["S1 I1 reads DS 85%, but its frames disagree."]
+    assert study_wording.notes(study, lesion) == ["S1 reads DS 85%, but its frames disagree."]
 
 
 def test_a_number_leads_an_unmeasured_view_and_a_possible_occlusion_leads_both():
@@ -88,7 +88,7 @@ def test_runs_around_a_balloon_keep_their_order_and_their_own_figures():
     )
     (lesion,) = study.lesions
     assert [x.lesion.ds_percent for x in lesion.sightings] == [80, 32]
-    assert study_wording.notes(study, lesion) == ["Measured before the balloon of S2 I1."]
+    assert study_wording.notes(study, lesion) == ["Measured before the balloon of S2."]
 
 
 def test_the_clock_orders_runs_only_if_every_run_has_one():

@@ -1,0 +1,1 @@
+"""The study's report for people to read: its words, its drawings and its pages."""

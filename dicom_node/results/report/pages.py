@@ -1,0 +1,96 @@
+"""Puts text and drawings on A4 pages. MuPDF brings its own fonts, for every script."""
+
+import io
+import re
+from collections.abc import Callable
+
+import pymupdf
+from pymupdf import Rect
+
+from dicom_node.results.report.markup import render
+
+PAPER = pymupdf.paper_rect("a4")
+BODY = PAPER + (36, 34, -36, -58)  # noqa: RUF005
+FOOT = Rect(BODY.x0, BODY.y1 + 10, BODY.x1, PAPER.y1 - 8)
+GAP = 12
+
+
+class Pages:
+    def __init__(self, footer: str) -> None:
+        self._buffer = io.BytesIO()
+        self._writer = pymupdf.DocumentWriter(self._buffer)
+        self._footer, self._css = footer, render("report.css")
+        self._drawings: list[tuple[int, Rect, str | bytes]] = []
+        self._index = 0
+        self._device = self._writer.begin_page(PAPER)
+        self._top = BODY.y0
+
+    def turn(self) -> None:
+        self._end_page()
+        self._index += 1
+        self._device, self._top = self._writer.begin_page(PAPER), BODY.y0
+
+    def keep(self, height: float) -> None:
+        """Turns the page unless so much fits on this one."""
+        if self._top + height > BODY.y1 and self._top > BODY.y0:
+            self.turn()
+
+    def take(self, height: float, gap: float = GAP) -> Rect:
+        self.keep(height)
+        area = Rect(BODY.x0, self._top, BODY.x1, self._top + height)
+        self._top += height + gap
+        return area
+
+    def height(self, html: str) -> float:
+        return self._story(html).place(Rect(BODY.x0, 0, BODY.x1, 1e5))[1][3]
+
+    def flow(self, html: str, gap: float = GAP) -> None:
+        """On one page if it fits one, and otherwise over several."""
+        height = self.height(html)
+        self.keep(height + 2 if height < BODY.height / 2 else 60)
+        story = self._story(html)
+        while True:
+            more, filled = story.place(Rect(BODY.x0, self._top, BODY.x1, BODY.y1))
+            story.draw(self._device)
+            if not more:
+                break
+            self.turn()
+        self._top = filled[3] + gap
+
+    def write(self, area: Rect, html: str) -> None:
+        story = self._story(html)
+        story.place(area)
+        story.draw(self._device)
+
+    def draw(self, area: Rect, drawing: str | bytes) -> None:
+        """SVG as text, or a picture file's bytes."""
+        self._drawings.append((self._index, area, drawing))
+
+    def finish(self, title: str, page_number: Callable[[int, int], str]) -> bytes:
+        self._end_page()
+        self._writer.close()
+        with pymupdf.open("pdf", self._buffer.getvalue()) as document:
+            for index, area, drawing in self._drawings:
+                if isinstance(drawing, bytes):
+                    document[index].insert_image(area, stream=drawing)
+                    continue
+                with (
+                    pymupdf.open("svg", drawing.encode()) as svg,
+                    pymupdf.open("pdf", svg.convert_to_pdf()) as vectors,
+                ):
+                    document[index].show_pdf_page(area, vectors)
+            for index in range(len(document)):
+                number = page_number(index + 1, len(document))
+                document[index].insert_htmlbox(FOOT, number, css=self._css)
+            document.set_metadata({"title": title})
+            document.subset_fonts()
+            return document.tobytes(garbage=4, deflate=True)
+
+    def _story(self, html: str) -> pymupdf.Story:
+        # Set apart, "f" forms no ligature that a search would miss, and "&" is not decoded twice.
+        html = re.sub(r"(f(?=[fil])|&amp;)(?![^<>]*>)", r"<span>\1</span>", str(html))
+        return pymupdf.Story(html, user_css=self._css)
+
+    def _end_page(self) -> None:
+        self.write(FOOT, self._footer)
+        self._writer.end_page()
