@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import presence, schema
-from storage.queue import nodes
+from storage.queue import nodes, outbox
 from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS, WAITING_DELIVERIES
 from storage.schema import deliveries, jobs, now
 from storage.store import Store
@@ -61,7 +61,7 @@ def status(store: Store) -> Status:
     figures = (
         sa.func.count(),
         sa.func.min(deliveries.c.created_at),
-        sa.func.max(deliveries.c.reason),
+        sa.func.max(deliveries.c.reason).filter(~outbox.is_unmade()),
     )
     for state, name, count, since, reason in store.rows(
         sa.select(deliveries.c.state, deliveries.c.peer, *figures)

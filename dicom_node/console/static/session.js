@@ -21,6 +21,6 @@ if (signOut) {
   // A session also ends by its age, a restart or a new secret.
   setInterval(check, CHECK_MS);
   // The back-forward cache keeps a page as it was left, and shows it without asking the node.
-  addEventListener("pagehide", () => document.body.replaceChildren());
+  addEventListener("pagehide", (event) => event.persisted && document.body.replaceChildren());
   addEventListener("pageshow", (event) => event.persisted && location.reload());
 }

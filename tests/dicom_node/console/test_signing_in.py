@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from dicom_node.console import links
+from dicom_node.console import guard, links
 from dicom_node.console.secret import SECRET_FILE, read_secret
 from harness.console import ANY_PORT, Client, chromium, running_site
 from harness.disks import fill, small_disk
@@ -146,19 +146,25 @@ def test_search_pages_in_other_tabs_end_with_the_session(page, ending):
         assert "sally" not in (tab.url + tab.content()).lower()
 
 
-def test_back_shows_patients_only_while_signed_in(page):
-    def back_to_the_search():
-        page.evaluate("history.back()")
-        wait_until(lambda: page.wait_for_timeout(10) or "studies" in page.url)
+def test_back_shows_patients_only_while_signed_in(page, monkeypatch):
+    def back():
+        """What the back-forward cache showed, before the node was asked."""
+        page.evaluate("localStorage.clear(), history.back()")
+        wait_until(lambda: page.wait_for_timeout(10) or witness.evaluate("localStorage.length"))
+        return witness.evaluate("localStorage.shown")
 
-    # A page in the back-forward cache comes back as it was at this event.
-    kept = "dispatchEvent(new Event('pagehide')), document.body.innerText"
+    # Browsers differ in when they cache a page in spite of no-store. This one does without it.
+    monkeypatch.setitem(guard.HEADERS, "Cache-Control", "no-cache")
+    witness = page.context.new_page()
+    witness.goto("/healthz")
+    page.add_init_script(
+        "onpageshow = (event) => event.persisted && (localStorage.shown = document.body.innerText)"
+    )
     page.goto("/studies?q=sally")
-    assert NAME not in page.evaluate(kept)
     page.goto("/upload")
-    back_to_the_search()
+    assert back() == ""
     expect(page.get_by_text(NAME)).to_be_visible()
     page.get_by_role("button", name="Sign out").click()
     page.wait_for_url("/sign-in")
-    back_to_the_search()
-    expect(page.get_by_label("Secret")).to_be_visible()
+    assert back() == ""
+    wait_until(lambda: page.wait_for_timeout(10) or "sign-in?then=" in page.url)
