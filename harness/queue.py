@@ -1,16 +1,19 @@
 """Moves jobs through a store by hand."""
 
+import hashlib
 import uuid
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import timedelta
 
 from dicom_node import records
 from engine.findings import Analysis
 from harness.findings import lesion_at
 from storage import schema
-from storage.queue import intake, jobs, outbox
+from storage.queue import fingerprints, intake, jobs, outbox, renderings
+from storage.queue.fingerprints import Fingerprint
 from storage.queue.intake import Instance
 from storage.queue.jobs import Completion, Order
+from storage.spool import remove
 
 TO_PACS = Order(destinations={"PACS": ("seg", "sr")})
 FOUND = Analysis("analysed", None, 2, (replace(lesion_at(32, 32, 70), frame_index=2),), model="m 1")
@@ -18,11 +21,39 @@ SKIPPED = Analysis("skipped", "no contrast", model="m 1")
 NOT_READ = Analysis("failed", "unreadable")
 
 
-def arrive(store, uid="1.1", order=TO_PACS, content=b"pixels", **about):
+def arrive(store, uid="1.1", order=TO_PACS, content=b"pixels", encoding=None, scale=1, **about):
+    """With an `encoding`, nothing is known of the pixels until `compare` has decoded them."""
     partial = store.spool.partial("test")
     partial.write_bytes(content)
     about = {"study_uid": "9.1", "patient_id": "P1", "size_bytes": len(content)} | about
-    return intake.admit(store, Instance(uid, content.hex(), **about), "PACS", partial, order)
+    instance = Instance(
+        uid,
+        _digest(content, encoding, scale, sorted(about.items())),
+        encoded_digest=_digest(content, encoding),
+        pixel_digest=None if encoding else _digest(content),
+        subject_digest=_digest(sorted(about.items())),
+        geometry_digest=_digest(scale),
+        **about,
+    )
+    return intake.admit(store, instance, "PACS", partial, order)
+
+
+def decode(store, run):
+    known = store.row(schema.instances.select().filter_by(id=run.id))
+    digests = {x.name: getattr(known, x.name) for x in fields(Fingerprint)}
+    digests["pixel_digest"] = _digest(store.spool.path(run.file).read_bytes())
+    fingerprints.put(store, run, Fingerprint(**digests))
+
+
+def compare(store, job):
+    """What a worker does first with a job that is in doubt."""
+    for run in intake.to_compare(store, job):
+        decode(store, run)
+    return intake.resolve(store, job)
+
+
+def _digest(*values):
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def write_objects(store, kinds):
@@ -49,6 +80,14 @@ def analyse(store, analysis=FOUND):
     job = jobs.claim(store, "node")
     assert complete(store, job, analysis)
     return job.id
+
+
+def render(store):
+    rendering = renderings.claim(store, "node")
+    folder, results = write_objects(store, sorted(rendering.kinds))
+    is_kept = renderings.finish(store, rendering, results, folder)
+    remove(folder)
+    return is_kept
 
 
 def deliver(store, verdict="delivered", peer="PACS"):

@@ -1,5 +1,6 @@
 """A consistent copy of a store that is in use."""
 
+import os
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -7,17 +8,22 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from storage.errors import StorageError
-from storage.retention import is_needed, is_only_copy
-from storage.schema import instances, jobs
+from storage.queue.moves import move_delivery, move_job
+from storage.queue.states import RESTORED
+from storage.retention import NOT_KEPT, is_needed, is_only_copy
+from storage.schema import audit, instances, jobs
 from storage.spool import create_private, remove, sync
 from storage.store import DATABASE_FILE, Store
+
+DAILY = "angionode-????-??-??"
 
 
 def back_up(store: Store, target: Path) -> None:
     """Writes a data folder that a node can start from.
 
     It holds the whole database, and the files that no peer has: unfinished runs, and results
-    that are undelivered or were never meant for a peer.
+    that are undelivered or were never meant for a peer. Whatever would be sent is set aside in
+    the copy, since it may be delivered, corrected or erased before anyone restores it.
     """
     if not store.is_sqlite:
         raise StorageError("Back up PostgreSQL with pg_dump, and then copy the data folder.")
@@ -30,6 +36,7 @@ def back_up(store: Store, target: Path) -> None:
         with store.engine.connect() as db:
             db.exec_driver_sql("VACUUM INTO ?", (str(database),))
         with closing(Store(partial)) as copy:
+            _set_aside(copy)
             for name in _forget_spent_files(copy):
                 _copy(store.spool.path(name), copy.spool.path(name))
         for path in partial.rglob("*"):
@@ -40,10 +47,28 @@ def back_up(store: Store, target: Path) -> None:
         remove(partial)
 
 
+def known(store: Store, backup_dir: Path | None) -> list[Path]:
+    """The backups that are still where they were written, finished or not."""
+    noted = store.rows(sa.select(audit.c.detail).filter_by(action="backup").distinct())
+    folders = {Path(row.detail) for row in noted}.union(
+        backup_dir.glob(f"{DAILY}*") if backup_dir else ()
+    )
+    others = {folder.resolve() for folder in folders} - {store.spool.root.resolve()}
+    return sorted(folder for folder in others if os.access(folder / DATABASE_FILE, os.F_OK))
+
+
+def _set_aside(copy: Store) -> None:
+    is_for_a_peer = sa.cast(jobs.c.destinations, sa.Text) != "{}"
+    aside = {"reason": RESTORED, "owner": None}
+    with copy.transaction() as db:
+        db.execute(move_job("restore", "held").where(is_for_a_peer), aside | {"claim": None})
+        db.execute(move_delivery("settle", "failed"), aside)
+
+
 def _forget_spent_files(copy: Store) -> list[str]:
     """Marks as removed what the backup leaves out, and returns the names that remain."""
     with copy.transaction() as db:
-        db.execute(instances.update().where(~is_needed()), {"file": None})
+        db.execute(instances.update().where(~is_needed()), NOT_KEPT)
         spent = sa.select(instances.c.id).where(instances.c.file.is_(None))
         forget = jobs.update().where(jobs.c.instance_id.in_(spent), ~is_only_copy())
         db.execute(forget, {"folder": None})

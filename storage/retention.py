@@ -1,4 +1,4 @@
-"""Removing files: by age, by disk use, orphans, and a patient's data on request.
+"""Removing files: by age, by disk use, and orphans.
 
 Rows change first and files go second, so a crash in between leaves only orphans.
 """
@@ -11,7 +11,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import audit
-from storage.errors import StorageError
 from storage.queue import outbox
 from storage.queue.jobs import BACKGROUND
 from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
@@ -22,6 +21,7 @@ from storage.store import Store
 ORPHAN_AGE = timedelta(hours=1)
 MADE_ROOM = "made room"
 """The audit trail's action for runs that a full disk cost before their time."""
+NOT_KEPT = {"file": None, "kept_at": None}
 
 
 def apply_retention(
@@ -34,16 +34,17 @@ def apply_retention(
     """
     held_bytes = stored_bytes(store) if max_bytes else 0
     removed, early = 0, []
+    _redate_the_future(store)
     for run in _oldest_first(store):
         over_quota = max_bytes is not None and held_bytes > max_bytes
-        is_young = run.received_at > now() - keep
+        is_young = run.kept_at > now() - keep
         if is_young and not over_quota and store.spool.free_bytes() >= free_bytes:
             break
         if _remove_run(store, run.id):
             held_bytes -= run.size_bytes
             removed += 1
             if is_young and not over_quota:
-                early.append(run.received_at)
+                early.append(run.kept_at)
     if removed:
         audit.note(store, "housekeeping", "retention", detail=f"removed {removed} runs")
     if early:
@@ -77,43 +78,18 @@ def stored_bytes(store: Store) -> int:
 def sweep_orphans(store: Store, older_than: timedelta = ORPHAN_AGE) -> int:
     """Removes what a crash left in the spool without a row; returns how many."""
     cutoff = time.time() - older_than.total_seconds()
-    old = [name for name in store.spool.names() if _changed_before(store, name, cutoff)]
-    known = {row.file for row in store.rows(sa.select(instances.c.file).where(_has_file()))}
-    folders = sa.select(jobs.c.folder).where(jobs.c.folder.is_not(None))
-    orphans = set(old) - known - {row.folder for row in store.rows(folders)}
+    orphans = [name for name in unrecorded(store) if _changed_before(store, name, cutoff)]
     for name in orphans:
         remove(store.spool.path(name))
     return len(orphans)
 
 
-def count_of_patient(store: Store, patient_id: str) -> int:
-    return store.rows(sa.select(sa.func.count()).where(instances.c.patient_id == patient_id))[0][0]
-
-
-def erase_patient(store: Store, patient_id: str, actor: str) -> int:
-    """Removes the patient's files and rows, finished or not; returns the number of objects."""
-    if not patient_id:
-        raise StorageError("Give the patient ID.")
-    return _erase(store, instances.c.patient_id == patient_id, actor)
-
-
-def erase_run(store: Store, job_id: int, actor: str) -> int:
-    """Erases one job's object with all its jobs, such as an upload that names no patient."""
-    of_job = sa.select(jobs.c.instance_id).filter_by(id=job_id)
-    return _erase(store, instances.c.id.in_(of_job), actor)
-
-
-def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
-    with store.transaction() as db:
-        query = sa.select(jobs.c.id, jobs.c.folder, instances.c.file).join(instances).where(chosen)
-        found = db.execute(query.with_for_update()).all()
-        erased = db.execute(instances.delete().where(chosen)).rowcount
-        for job in found:
-            audit.record(db, actor, "erase", job.id)
-    for name in {name for job in found for name in (job.folder, job.file) if name}:
-        remove(store.spool.path(name))
-    store.empty_log()
-    return erased
+def unrecorded(store: Store) -> set[str]:
+    """What the spool holds and no row names: orphans, and what is being written now."""
+    names = set(store.spool.names())
+    known = {row.file for row in store.rows(sa.select(instances.c.file).where(_has_file()))}
+    folders = sa.select(jobs.c.folder).where(jobs.c.folder.is_not(None))
+    return names - known - {row.folder for row in store.rows(folders)}
 
 
 def is_needed() -> sa.Exists:
@@ -132,15 +108,26 @@ def _has_file() -> sa.ColumnElement[bool]:
 
 
 def _removable() -> sa.Select[Any]:
-    columns = (instances.c[name] for name in ("id", "file", "size_bytes", "received_at"))
+    columns = (instances.c[name] for name in ("id", "file", "size_bytes", "kept_at"))
     return sa.select(*columns).where(_has_file(), ~is_needed())
 
 
+def _redate_the_future(store: Store) -> None:
+    """A run that came while the clock was ahead would stay until that time comes round."""
+    is_ahead = instances.c.kept_at > now()
+    if store.row(sa.select(instances.c.id).where(is_ahead)):
+        with store.transaction() as db:
+            db.execute(instances.update().where(is_ahead), {"kept_at": now()})
+
+
 def _oldest_first(store: Store, *only: sa.ColumnElement[bool]) -> Iterator[Row]:
-    query, after = _removable().where(*only).order_by(instances.c.id).limit(100), 0
-    while runs := store.rows(query.where(instances.c.id > after)):
+    kept_at, key = instances.c.kept_at, instances.c.id
+    query = _removable().where(kept_at.is_not(None), *only).order_by(kept_at, key).limit(100)
+    runs = store.rows(query)
+    while runs:
         yield from runs
-        after = runs[-1].id
+        at, last = runs[-1].kept_at, runs[-1].id
+        runs = store.rows(query.where(kept_at >= at, (kept_at > at) | (key > last)))
 
 
 def _remove_run(store: Store, instance_id: int) -> bool:
@@ -152,7 +139,7 @@ def _remove_run(store: Store, instance_id: int) -> bool:
         spent = (jobs.c.instance_id == instance_id) & ~is_only_copy()
         folders = db.scalars(sa.select(jobs.c.folder).where(spent)).all()
         db.execute(jobs.update().where(spent), {"folder": None})
-        db.execute(instances.update().filter_by(id=instance_id), {"file": None})
+        db.execute(instances.update().filter_by(id=instance_id), NOT_KEPT)
     for name in filter(None, [run.file, *folders]):
         remove(store.spool.path(name))
     return True

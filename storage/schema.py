@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -46,10 +46,27 @@ def _required(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)
 
 
+# A record's number is called its key here, since DICOM has a Patient ID and a Study ID of its own.
+patients = _table(
+    "patients",
+    _required("patient_id"),
+    _required("issuer"),
+    sa.Index("patients_by_id", "patient_id", "issuer", unique=True),
+)
+
+studies = _table(
+    "studies",
+    sa.Column("patient_key", sa.Integer, sa.ForeignKey("patients.id"), nullable=False),
+    _required("study_uid"),
+    sa.Index("studies_by_uid", "study_uid", "patient_key", unique=True),
+    sa.Index("studies_by_patient", "patient_key"),
+)
+
+# Each row is a run, or another object, as its latest copy describes it.
 instances = _table(
     "instances",
     _required("sop_instance_uid"),
-    # Counts the different contents received under one UID. Null for an upload, which stands alone.
+    # Rises with each different copy under one UID. Null for an upload, which stands alone.
     sa.Column("version", sa.Integer),
     _required("digest"),
     _required("sop_class_uid"),
@@ -65,6 +82,19 @@ instances = _table(
     _required("received_at", Time),
     # Null when it was never kept, or retention has removed it.
     sa.Column("file", sa.Text),
+    # When the file was put there, which is what retention counts from. Null as `file` is.
+    sa.Column("kept_at", Time),
+    # Never null, though SQLite cannot be told so of a column that was added later.
+    sa.Column("study_key", sa.Integer, sa.ForeignKey("studies.id")),
+    sa.Column("issuer", sa.Text, nullable=False, server_default=""),
+    # True until a worker has compared it with the others of its UID, and null after that.
+    sa.Column("is_in_doubt", sa.Boolean),
+    # See `storage.queue.fingerprints`.
+    *(sa.Column(f"{of}_digest", sa.Text) for of in ("encoded", "pixel", "subject", "geometry")),
+    sa.Index("instances_by_study_key", "study_key"),
+    sa.Index("instances_by_age", "kept_at"),
+    sa.Index("instances_in_doubt", "is_in_doubt"),
+    sa.Index("instances_to_fingerprint", "pixel_digest", "kept_at"),
     sa.Index("instances_by_uid", "sop_instance_uid", "version", unique=True),
     sa.Index("instances_by_study", "study_uid"),
     sa.Index("instances_by_patient", "patient_id"),
@@ -160,6 +190,8 @@ results = _table(
     _required("sop_instance_uid"),
     _required("series_instance_uid"),
     _required("file_name"),
+    # Set when its run was corrected. It has no file any more, and is never sent again.
+    sa.Column("withdrawn_at", Time),
     sa.Index("results_by_job", "job_id"),
     sa.Index("results_by_uid", "sop_instance_uid"),
 )
@@ -221,6 +253,9 @@ audit = _table(
     _required("detail"),
     sa.Index("audit_by_job", "job_id"),
 )
+
+# See `storage.erasure`.
+erasures = _table("erasures", _required("mark"), _required("is_scrubbed", sa.Boolean))
 
 backfills = sa.Table(
     "backfills",

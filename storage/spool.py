@@ -7,7 +7,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -55,6 +55,17 @@ class Spool:
     def discard_partial(self, owner: str) -> None:
         for path in self.root.glob(f"partial/*-{_tag(owner)}*"):
             remove(path)
+
+    def partial_for_job(self, owner: str, job_id: int) -> Path:
+        """An empty folder for a job's results, which `discard_jobs` finds wherever it is left."""
+        folder = self.partial(owner, f"-job{job_id}")
+        folder.mkdir(mode=0o700)
+        return folder
+
+    def discard_jobs(self, job_ids: Collection[int]) -> None:
+        endings = tuple(f"-job{job_id}" for job_id in job_ids)
+        for name in [name for name in self.names() if name.endswith(endings)]:
+            remove(self.path(name))
 
     def keep(self, partial: Path) -> str:
         """Puts a run's file, or a folder of results, durably in place, and returns its name."""

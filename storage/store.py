@@ -94,11 +94,18 @@ class Store:
                     db.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * WAIT_S}")
             yield db
 
-    def empty_log(self) -> None:
-        """Empties SQLite's write-ahead log, which still holds the rows that were deleted."""
-        if self.is_sqlite:
-            with self._turns.take(WAIT_S), self.engine.connect() as db:
-                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self) -> None:
+        """Rewrites SQLite's file and empties its log, so that nothing deleted is left in either.
+
+        `secure_delete` misses the old copies that rows leave behind when they move between pages.
+        """
+        with self._turns.take(WAIT_S), self.engine.connect() as db:
+            db.exec_driver_sql("VACUUM")
+            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StorageError(
+                    "The records are deleted, but a program that is reading the database keeps "
+                    "their bytes in its log. The node tries again every hour."
+                )
 
     def _migrate(self) -> None:
         with self.engine.connect() as db:

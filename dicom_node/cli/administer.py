@@ -89,23 +89,36 @@ def dismiss(
 
 def erase(
     patient_id: Annotated[str | None, typer.Argument(help="The exact patient ID.")] = None,
+    issuer: Annotated[
+        str | None, typer.Option(help="The ID's issuer, where several have given it.")
+    ] = None,
     job: Annotated[int | None, typer.Option(help="Instead, only this job's run.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Erase a patient's runs, results and records from the node, delivered or not."""
-    from storage.retention import count_of_patient
+    """Erase a patient from the node and its backups: runs, results and records."""
+    from storage.erasure import find_patient
 
     if bool(patient_id) == (job is not None):
         raise typer.BadParameter("give a patient ID or --job")
     with administration(config) as operations:
-        count = count_of_patient(operations.store, patient_id) if patient_id else 1
-        if not count:
-            raise fail("The node holds nothing with that patient ID.")
-        if not yes:
+        patient = find_patient(operations.store, patient_id, issuer) if patient_id else None
+        if not yes and (patient or job):
+            count = patient.objects if patient else 1
             typer.confirm(f"Erase {count} objects and their results for good?", abort=True)
-        erased = operations.erase_run(job) if job else operations.erase_patient(patient_id or "")
-    typer.echo(f"Erased {erased} objects. Copies in backups and at peers remain.")
+        # Without a record of the patient there may still be a file that a crash left.
+        erased = (
+            operations.erase_patient(patient_id, issuer)
+            if patient_id
+            else operations.erase_run(job or 0)
+        )
+    if not erased.objects:
+        raise fail("The node has no record of that patient ID.")
+    typer.echo(f"Erased {erased.objects} objects. Copies at peers and in moved backups remain.")
+    for folder in erased.backups_cleaned:
+        typer.echo(f"Erased from the backup {folder}")
+    if erased.backups_failed:
+        raise fail(f"Cannot erase from {', '.join(map(str, erased.backups_failed))}.")
 
 
 def backup(

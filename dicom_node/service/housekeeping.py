@@ -8,7 +8,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.config import Config
 from dicom_node.service.operations import check_peer
-from storage import audit, backup, retention
+from storage import audit, backup, erasure, retention
 from storage.schema import now
 from storage.spool import remove
 from storage.store import Store
@@ -30,9 +30,11 @@ def retain(store: Store, config: Config) -> None:
         log.info("retention", runs_removed=removed)
 
 
-def sweep(store: Store, _config: Config) -> None:
+def sweep(store: Store, config: Config) -> None:
     if removed := retention.sweep_orphans(store):
         log.info("orphans", removed=removed)
+    for folder in erasure.finish(store, config.housekeeping.backup_dir)[1]:
+        log.error("cannot erase from a backup", folder=str(folder))
 
 
 def echo_peers(store: Store, config: Config) -> None:
@@ -45,12 +47,12 @@ def back_up_daily(store: Store, config: Config) -> None:
     folder = config.housekeeping.backup_dir
     if folder is None or (target := folder / now().strftime(BACKUP_NAME)).exists():
         return
-    for unfinished in folder.glob("angionode-????-??-??.partial"):
+    for unfinished in folder.glob(f"{backup.DAILY}.partial"):
         remove(unfinished)
     backup.back_up(store, target)
     audit.note(store, "housekeeping", "backup", detail=str(target))
     log.info("backup", folder=str(target))
-    for old in sorted(folder.glob("angionode-????-??-??"))[: -config.housekeeping.backups_kept]:
+    for old in sorted(folder.glob(backup.DAILY))[: -config.housekeeping.backups_kept]:
         remove(old)
 
 

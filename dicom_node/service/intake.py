@@ -1,16 +1,14 @@
 """Takes a file that has arrived whole: checks it, routes it, and queues or skips it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import xxhash
 from pydicom import Dataset
-from pydicom.errors import BytesLengthException
 
 from dicom_node.config import Config
-from dicom_node.reading.header import DicomFile, open_dicom
-from dicom_node.reading.pixels import NativePixels, locate_pixels
+from dicom_node.reading import fingerprint
+from dicom_node.reading.header import DicomFile, open_dicom, read_header
+from dicom_node.reading.pixels import locate_pixels
 from dicom_node.reading.support import SECONDARY_CAPTURES
 from dicom_node.reading.views import run_label
 from dicom_node.service.routing import Route, frame_count, route
@@ -19,13 +17,6 @@ from storage.queue import intake
 from storage.queue.intake import Admission, Instance
 from storage.queue.jobs import Order
 from storage.store import Store
-
-CHUNK_BYTES = 1 << 18
-# What an archive may stamp on an object each time it passes it on.
-STAMPS = {
-    *("InstanceCoercionDateTime", "RetrieveAETitle", "RetrieveURL", "InstanceAvailability"),
-    *("OriginalAttributesSequence", "ContributingEquipmentSequence", "SpecificCharacterSet"),
-}
 
 
 def take(
@@ -68,14 +59,8 @@ def _checked_instance(file: DicomFile) -> Instance:
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
         if not _text(file.header, keyword):
             raise UnreadableError(f"the header has no {keyword}")
-    if isinstance(pixels, NativePixels):
-        start, end = pixels.element.offset, pixels.element.offset + pixels.element.length
-    else:
-        start, end = pixels.bounds[0], pixels.bounds[-1]
-    digest = xxhash.xxh3_128("\n".join(_content(file.header)).encode(errors="replace"))
-    for offset in range(start, end, CHUNK_BYTES):
-        digest.update(file.content.read(offset, min(CHUNK_BYTES, end - offset)))
-    return replace(instance, digest=digest.hexdigest())
+    digest, parts = fingerprint.as_sent(file, pixels)
+    return replace(instance, digest=digest, **parts)  # type: ignore[arg-type]
 
 
 def describe(header: Dataset) -> Instance:
@@ -84,12 +69,27 @@ def describe(header: Dataset) -> Instance:
         sop_class_uid=_text(header, "SOPClassUID"),
         study_uid=_text(header, "StudyInstanceUID"),
         patient_id=_text(header, "PatientID"),
+        issuer=_issuer(header),
         patient_name=_text(header, "PatientName"),
         accession_number=_text(header, "AccessionNumber"),
         study_date=_text(header, "StudyDate"),
         label=run_label(header),
         frames=frame_count(header) if "Rows" in header else 0,
     )
+
+
+def whose(path: Path) -> tuple[str, str] | None:
+    """The patient ID and issuer in a DICOM file, of which only the start need be there."""
+    try:
+        header = read_header(path)
+    except (UnreadableError, OSError):
+        return None
+    return _text(header, "PatientID"), _issuer(header)
+
+
+def _issuer(header: Dataset) -> str:
+    qualifiers = header.get("IssuerOfPatientIDQualifiersSequence") or [Dataset()]
+    return _text(header, "IssuerOfPatientID") or _text(qualifiers[0], "UniversalEntityID")
 
 
 def storable(text: object) -> str:
@@ -99,21 +99,3 @@ def storable(text: object) -> str:
 
 def _text(header: Dataset, keyword: str) -> str:
     return storable(header.get(keyword) or "")
-
-
-def _content(header: Dataset) -> Iterator[str]:
-    """The public attributes, alike in every uncompressed encoding."""
-    for tag in sorted(header.keys()):
-        if tag.is_private or tag.element == 0:
-            continue
-        try:
-            element = header[tag]
-        except (ValueError, OverflowError, NotImplementedError, BytesLengthException):
-            continue
-        if element.keyword in STAMPS or element.is_empty:
-            continue
-        if element.VR == "SQ":
-            for item in element.value:
-                yield from _content(item)
-        else:
-            yield f"{tag} {element.value}"

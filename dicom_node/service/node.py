@@ -21,7 +21,7 @@ from dicom_node.service.operations import Operations, is_disk_full, open_store
 from dicom_node.service.receiver import Receiver
 from dicom_node.service.sender import Sender
 from dicom_node.service.supervisor import Supervisor, try_model
-from storage import audit, presence, reserve, status
+from storage import audit, erasure, presence, reserve, status
 from storage.queue import jobs, nodes, outbox, peers
 from storage.store import Bell
 
@@ -65,6 +65,7 @@ class Node:
     def __enter__(self) -> Self:
         self.store.spool.discard_partial(self.name)
         self._show_life()
+        erasure.erase_again(self.store, self.config.housekeeping.backup_dir)
         nodes.leave(self.store, self.name)
         jobs.recover(self.store, self.name)
         outbox.release(self.store, self.name)

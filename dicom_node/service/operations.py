@@ -13,7 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dicom_node.config import Config, Peer, load_config
-from storage import analyses, audit, retention, status
+from storage import analyses, audit, erasure, status
 from storage.errors import StorageError
 from storage.queue import intake, jobs, nodes, outbox, peers
 from storage.queue.jobs import Order
@@ -156,11 +156,15 @@ class Operations:
         order = Order("upload", jobs.INTERACTIVE)
         return intake.admit(self.store, instance, self.actor, partial, order).job_id
 
-    def erase_patient(self, patient_id: str) -> int:
-        return retention.erase_patient(self.store, patient_id, self.actor)
+    def erase_patient(self, patient_id: str, issuer: str | None = None) -> erasure.Erased:
+        from dicom_node.service.intake import whose
 
-    def erase_run(self, job_id: int) -> int:
-        return retention.erase_run(self.store, history.get_job(self.store, job_id).id, self.actor)
+        backup_dir = self.config.housekeeping.backup_dir
+        return erasure.erase_patient(self.store, patient_id, self.actor, issuer, backup_dir, whose)
+
+    def erase_run(self, job_id: int) -> erasure.Erased:
+        job, backup_dir = history.get_job(self.store, job_id), self.config.housekeeping.backup_dir
+        return erasure.erase_run(self.store, job.id, self.actor, backup_dir)
 
     def echo(self, name: str) -> Echo:
         echo = check_peer(self.store, self.config, self.peer(name))

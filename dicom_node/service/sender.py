@@ -58,6 +58,8 @@ class Sender:
     def _send(self, config: Config, peer: Peer, batch: Sequence[Row]) -> None:
         with closing(destination(config, peer).send(self._parcels(batch))) as answers:
             for delivery in batch:
+                if not outbox.is_still_due(self._store, delivery):
+                    return
                 wait_s = peers.back_off_s(delivery.attempts + 1, config.delivery.longest_wait_s)
                 try:
                     answer = next(answers)

@@ -4,7 +4,7 @@ import errno
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from dicom_node import records
 from dicom_node.config import Config, ConfigError
 from dicom_node.results.kinds import DEFAULT_KINDS, Reference, with_companions
 from dicom_node.service.loop import Loop
-from dicom_node.service.tasks import Analyse, Answer, Render
+from dicom_node.service.tasks import Analyse, Answer, Decode, Render
 from dicom_node.supervised import Child, ChildError, command_for
 from engine.options import EngineOptions
-from storage.queue import jobs, outbox, renderings
+from storage.queue import fingerprints, intake, jobs, renderings
 from storage.queue.renderings import Rendering
 from storage.schema import Row
 from storage.spool import remove
@@ -71,6 +71,10 @@ class Supervisor:
             self._put_back = partial(jobs.put_back, self._store, job)
             give_up = partial(jobs.give_up, self._store, job)
             self._work("analysis", job, partial(self._analyse, job), give_up)
+        elif run := fingerprints.claim(self._store):
+            # With nothing else to do, so that the run is known again after its file has gone.
+            with suppress(ChildError):
+                self._fingerprint(run)
         else:
             return False
         self._put_back = None
@@ -112,8 +116,7 @@ class Supervisor:
         self, name: str, job: Row, do: Callable[[Path], None], give_up: Callable[[str, int], str]
     ) -> None:
         assert self._put_back
-        folder = self._store.spool.partial(self._owner)
-        folder.mkdir(mode=0o700)
+        folder = self._store.spool.partial_for_job(self._owner, job.id)
         try:
             do(folder)
         except ChildError as error:
@@ -133,6 +136,12 @@ class Supervisor:
 
     def _analyse(self, job: Row, folder: Path) -> None:
         started = time.perf_counter()
+        if job.is_in_doubt and job.origin != "measure":
+            for run in intake.to_compare(self._store, job):
+                self._fingerprint(run)
+            if admission := intake.resolve(self._store, job):
+                log.info(admission.outcome, job=admission.job_id)
+                return
         wanted = {kind for kinds in job.destinations.values() for kind in kinds}
         kinds = with_companions(wanted or DEFAULT_KINDS)
         file, box = self._store.spool.path(job.file), job.box and tuple(job.box)
@@ -156,8 +165,7 @@ class Supervisor:
             renderings.give_up(store, rendering, reason)
             log.error("rendering ended", job=job.id, state="failed", reason=reason)
             return
-        made = store.rows(outbox.objects_of(job.id))
-        key_images = _references(result for result in made if result.kind == "key_image")
+        key_images = _references(renderings.key_images(store, rendering))
         predecessors = _references(jobs.predecessors(store, job))
         answer = self._ask(
             Render(file, folder, rendering.kinds, predecessors, analysis, key_images)
@@ -166,6 +174,11 @@ class Supervisor:
             log.info("rendered", job=job.id, kinds=sorted(rendering.kinds))
         else:
             renderings.put_back(store, rendering, wait_s=PAUSE_S)
+
+    def _fingerprint(self, run: Row) -> None:
+        task = Decode(self._store.spool.path(run.file))
+        if digests := self._worker.ask((self._options, task), self._config().workers):
+            fingerprints.put(self._store, run, fingerprints.Fingerprint(**digests))
 
     def _ask(self, task: Analyse | Render) -> Answer:
         return self._worker.ask((self._options, task), self._config().workers)

@@ -32,6 +32,13 @@ class Render(Task):
 
 
 @dataclass(frozen=True)
+class Decode:
+    """Answered with the fields of a `Fingerprint`, or with none for a damaged run."""
+
+    file: Path
+
+
+@dataclass(frozen=True)
 class Answer:
     analysis: Analysis
     results: Sequence[dict[str, str]]

@@ -8,10 +8,14 @@ from functools import lru_cache
 from typing import Any
 
 from dicom_node.process import process, reopen
+from dicom_node.reading import fingerprint
+from dicom_node.reading.header import open_dicom
+from dicom_node.reading.pixels import locate_pixels
 from dicom_node.results.files import ResultObject, write_objects, write_results
 from dicom_node.results.seg import load_standard
-from dicom_node.service.tasks import Analyse, Answer, Render
+from dicom_node.service.tasks import Analyse, Answer, Decode, Render
 from dicom_node.supervised import serve
+from engine.errors import UnreadableError
 from engine.inference.bundle import BundleError
 from engine.options import EngineOptions
 from engine.pipeline import Engine
@@ -22,11 +26,13 @@ RESULT_COLUMNS = ("kind", "sop_class_uid", "sop_instance_uid", "series_instance_
 def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
     load = lru_cache(1)(make_engine)
 
-    def answer(question: tuple[EngineOptions, Analyse | Render | None]) -> Any:
+    def answer(question: tuple[EngineOptions, Analyse | Render | Decode | None]) -> Any:
         """Without a task, loads the engine and describes it."""
         options, task = question
         if isinstance(task, Render):
             return _render(task)
+        if isinstance(task, Decode):
+            return _decode(task)
         if task:
             return _analyse(task, load(options))
         try:
@@ -49,6 +55,16 @@ def _render(task: Render) -> Answer:
     outcome = reopen(task.file, task.analysis)
     objects = write_objects(outcome, task.folder, task.kinds, task.predecessors, task.key_images)
     return Answer(task.analysis, _rows(objects))
+
+
+def _decode(task: Decode) -> dict[str, str]:
+    try:
+        file = open_dicom(task.file)
+        pixels = locate_pixels(file)
+        _, parts = fingerprint.as_sent(file, pixels)
+        return parts | {"pixel_digest": fingerprint.of_frames(file, pixels)}
+    except (UnreadableError, FileNotFoundError):
+        return {}
 
 
 def _rows(objects: Iterable[ResultObject]) -> list[dict[str, str]]:

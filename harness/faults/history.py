@@ -48,6 +48,8 @@ def fill(store: Store, count: int) -> None:
     deliver(store)
     with store.transaction() as db:
         for table in (
+            schema.patients,
+            schema.studies,
             schema.instances,
             schema.jobs,
             schema.results,
@@ -64,6 +66,7 @@ def fill(store: Store, count: int) -> None:
 
 def _copy(row: dict, number: int, rows_a_job: int) -> dict:
     steps = {"id": rows_a_job, "result_id": rows_a_job, "instance_id": 1, "job_id": 1}
+    steps |= {"patient_key": 1, "study_key": 1}
     names = ("sop_instance_uid", "study_uid", "patient_id", "file", "folder")
     return (
         row

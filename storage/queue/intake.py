@@ -1,28 +1,36 @@
-"""Takes in an object: keeps its file, and decides whether it is new work."""
+"""Takes in an object: keeps its file, and decides whether it is new work.
 
-from dataclasses import asdict, dataclass, field, replace
+Objects with one SOP Instance UID are twins. Twins with the same pixels are one run. Where only
+decoding can tell, the newcomer is queued in doubt, and a worker has `resolve` decide.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from storage import audit, schema
-from storage.queue import jobs, outbox
+from storage import audit, patients, schema
+from storage.queue import corrections, jobs, outbox
+from storage.queue.fingerprints import Fingerprint, have_same_pixels
 from storage.queue.jobs import Order
-from storage.queue.states import OPEN_JOBS
+from storage.queue.moves import move_job
+from storage.queue.states import BUSY_JOBS, OPEN_JOBS
 from storage.schema import Row, instances, now, results
 from storage.spool import remove
 from storage.store import Store
 
 
 @dataclass(frozen=True)
-class Instance:
+class Instance(Fingerprint):
     sop_instance_uid: str
     digest: str = ""
-    """Equal for equal content."""
+    """Equal for equal attributes and equal pixel data, as encoded."""
     sop_class_uid: str = ""
     study_uid: str = ""
     patient_id: str = ""
+    issuer: str = ""
     patient_name: str = ""
     accession_number: str = ""
     study_date: str = ""
@@ -33,9 +41,22 @@ class Instance:
 
 @dataclass(frozen=True)
 class Admission:
-    outcome: Literal["queued", "held", "skipped", "repeat", "own"]
+    outcome: Literal["queued", "held", "skipped", "repeat", "corrected", "own"]
     job_id: int
-    keeps_file: bool = field(default=False, compare=False)
+    spent: Sequence[str | None] = field(default=(), compare=False)
+    """What to remove from the spool once the decision is on disk."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    run: Row
+    jobs: list[Row]
+    """Its whole analyses, newest first."""
+
+    @property
+    def was_turned_away(self) -> bool:
+        """By a rule, or dismissed before any worker saw it. It is new work when it comes again."""
+        return all(job.state == "skipped" and job.started_at is None for job in self.jobs)
 
 
 def admit(store: Store, instance: Instance, source: str, partial: Path, order: Order) -> Admission:
@@ -43,16 +64,61 @@ def admit(store: Store, instance: Instance, source: str, partial: Path, order: O
     name = store.spool.keep(partial)
     # After an error the commit may yet have happened, so the file is left to the orphan sweep.
     admission = _decide(store, instance, source, name, order, None)
-    if not admission.keeps_file:
-        remove(store.spool.path(name))
-    store.job_bell.ring()
-    store.delivery_bell.ring()
+    _conclude(store, admission)
     return admission
 
 
 def skip(store: Store, instance: Instance, source: str, reason: str) -> Admission:
     """Records an object that is neither analysed nor kept."""
     return _decide(store, instance, source, None, Order(), reason)
+
+
+def to_compare(store: Store, job: Row) -> list[Row]:
+    """The `id` and `file` of each run that must be decoded before `resolve` can decide on a job."""
+    uid = sa.select(instances.c.sop_instance_uid).filter_by(id=job.instance_id).scalar_subquery()
+    query = sa.select(instances).filter_by(sop_instance_uid=uid).order_by(instances.c.id)
+    return [run for run in store.rows(query) if run.version and run.file and not run.pixel_digest]
+
+
+def resolve(store: Store, job: Row) -> Admission | None:
+    """Decides on a running job that is in doubt. None if it is a run of its own, to analyse now."""
+    admission = Admission("repeat", job.id)
+    with store.transaction() as db:
+        twins = _locked_twins(store, db, job.sop_instance_uid)
+        for twin in twins:
+            if mine := next((x for x in twin.jobs if x.claim == job.claim), None):
+                others = [x for x in twins if x is not twin and not x.run.is_in_doubt]
+                admission = _resolved(store, db, twin.run, mine, others)
+    _conclude(store, admission)
+    return None if admission == Admission("queued", job.id) else admission
+
+
+def _resolved(
+    store: Store, db: sa.Connection, run: Row, job: Row, others: Sequence[Twin]
+) -> Admission:
+    row = {key: getattr(run, key) for key in _COPIED}
+    order = Order(job.origin, job.priority, job.destinations)
+    if same := _same_run(run, run.study_key, others):
+        db.execute(instances.delete().filter_by(id=run.id))
+        admission = _take_over(store, db, same, row, order)
+        patients.drop_empty(db, [run.study_key])
+        audit.record(db, run.source, "compared", job.id, f"the run of job {admission.job_id}")
+        return admission
+    db.execute(instances.update().filter_by(id=run.id), {"is_in_doubt": None})
+    if reason := _conflict(run, run.study_key, others):
+        aside = {"reason": reason, "owner": None, "claim": None, "started_at": None}
+        db.execute(move_job("interrupt", "held").filter_by(id=job.id), aside)
+    return Admission("held" if reason else "queued", job.id)
+
+
+_COPIED = (*(x.name for x in fields(Instance)), "version", "source", "study_key", "file", "kept_at")
+
+
+def _conclude(store: Store, admission: Admission) -> None:
+    for name in filter(None, admission.spent):
+        remove(store.spool.path(name))
+    store.job_bell.ring()
+    store.delivery_bell.ring()
 
 
 def _decide(
@@ -63,22 +129,16 @@ def _decide(
     order: Order,
     reason: str | None,
 ) -> Admission:
+    stands_alone = order.origin == "upload"
     with store.transaction() as db:
-        if not store.is_sqlite:
-            # Two nodes may be handed the same UID at once.
-            uid_hash = sa.func.hashtext(instance.sop_instance_uid)
-            db.execute(sa.select(sa.func.pg_advisory_xact_lock(uid_hash)))
-        stands_alone = order.origin == "upload"
-        earlier = [] if stands_alone else _earlier_jobs(db, instance)
-        admission = None if stands_alone else _known(db, instance, earlier, file, order)
+        twins = [] if stands_alone else _locked_twins(store, db, instance.sop_instance_uid)
+        admission = None if stands_alone else _known(store, db, instance, twins, file, order)
         if admission is None:
-            version = max((job.version for job in earlier), default=0) + 1
-            row = asdict(instance) | {"source": source, "received_at": now(), "file": file}
-            instance_id = db.execute(
-                instances.insert().returning(instances.c.id),
-                row | {"version": None if stands_alone else version},
-            ).scalar_one()
-            admission = _add_job(db, instance_id, instance, earlier, order, reason)
+            version = None if stands_alone else max((x.run.version for x in twins), default=0) + 1
+            row = asdict(instance) | {"study_key": _study_key(store, db, instance)}
+            row |= {"version": version, "source": source, "file": file, "kept_at": file and now()}
+            admission = _add(store, db, instance, row, twins, order, reason)
+        _refile_turned_away(store, db, instance, twins)
         action = "uploaded" if stands_alone else "received"
         audit.record(db, source, action, admission.job_id, admission.outcome)
         audit.count(db, "received")
@@ -87,83 +147,150 @@ def _decide(
     return admission
 
 
-def _earlier_jobs(db: sa.Connection, instance: Instance) -> list[Row]:
-    """The jobs of objects that arrived under the same UID, newest first."""
-    about = [instances.c[name] for name in ("version", "digest", "study_uid", "patient_id")]
-    query = (
-        sa.select(schema.jobs, instances.c.file, *about)
-        .join(instances)
-        .where(instances.c.sop_instance_uid == instance.sop_instance_uid)
-        .where(instances.c.version.is_not(None))
-        .order_by(schema.jobs.c.id.desc())
-        .with_for_update()
-    )
-    return list(db.execute(query))
+def _locked_twins(store: Store, db: sa.Connection, uid: str) -> list[Twin]:
+    """The latest first."""
+    if not store.is_sqlite:
+        # Two nodes may be handed the same UID at once.
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(uid))))
+    received = sa.select(instances).filter_by(sop_instance_uid=uid).where(instances.c.version > 0)
+    twins = []
+    for run in db.execute(received.order_by(instances.c.version.desc()).with_for_update()).all():
+        of_run = sa.select(schema.jobs).filter_by(instance_id=run.id).with_for_update()
+        found = db.execute(of_run.order_by(schema.jobs.c.id.desc()))
+        twins.append(Twin(run, [job for job in found if job.origin != "measure"]))
+    return twins
 
 
 def _known(
-    db: sa.Connection, instance: Instance, earlier: list[Row], file: str | None, order: Order
+    store: Store,
+    db: sa.Connection,
+    instance: Instance,
+    twins: Sequence[Twin],
+    file: str | None,
+    order: Order,
 ) -> Admission | None:
     made_by = sa.select(results.c.job_id).filter_by(sop_instance_uid=instance.sop_instance_uid)
     if instance.sop_instance_uid and (own := db.execute(made_by).first()):
-        return Admission("own", own.job_id)
-    same = [job for job in earlier if job.digest == instance.digest and job.origin != "measure"]
-    if file is None:
-        return Admission("repeat", same[0].id) if same else None
-    # What a rule once turned away is new work when the rules now want it.
-    analysed = [job for job in same if not _was_turned_away(job)]
-    if not analysed:
-        return None
-    served = {peer for job in analysed for peer in job.destinations}
-    wanted = {peer: kinds for peer, kinds in order.destinations.items() if peer not in served}
-    # A re-analysis that failed or was dismissed has nothing to give.
-    fruitful = (job for job in analysed if job.state in (*OPEN_JOBS, "analysed"))
-    return _repeat(db, next(fruitful, analysed[0]), file, replace(order, destinations=wanted))
+        return Admission("own", own.job_id, [file])
+    # The last copy counts, so one that follows a copy in doubt takes its turn behind it.
+    candidates = twins[:1] if file and _is_being_compared(twins) else twins
+    for twin in candidates:
+        if twin.run.digest == instance.digest and not (file and twin.was_turned_away):
+            is_back = file and not (twin.run.file and store.spool.path(twin.run.file).exists())
+            if is_back:
+                back = {"file": file, "kept_at": now()}
+                db.execute(instances.update().filter_by(id=twin.run.id), back)
+            return replace(_serve(db, twin.run.id, order), spent=[] if is_back else [file])
+    return None
 
 
-def _repeat(db: sa.Connection, job: Row, file: str, order: Order) -> Admission:
-    """A repeat that is routed to further peers gets them the one set of results.
-
-    If retention has removed the run, this copy takes its place, to render their objects from.
-    If the results are gone too, the run is analysed again for those peers.
-    """
-    is_analysed = job.state == "analysed"
-    restores = is_analysed and job.file is None and bool(order.destinations)
-    if restores:
-        db.execute(instances.update().filter_by(id=job.instance_id), {"file": file})
-    if is_analysed and job.folder is None and order.destinations:
-        return Admission("queued", jobs.insert(db, job.instance_id, order), restores)
-    priority = min(order.priority, job.priority)
-    if order.destinations or priority != job.priority:
-        change = {"destinations": {**job.destinations, **order.destinations}, "priority": priority}
-        db.execute(schema.jobs.update().filter_by(id=job.id), change)
-    if is_analysed:
-        outbox.enqueue(db, job.id, order.destinations, priority)
-    return Admission("repeat", job.id, restores)
-
-
-def _add_job(
+def _add(
+    store: Store,
     db: sa.Connection,
-    instance_id: int,
     instance: Instance,
-    earlier: list[Row],
+    row: dict[str, Any],
+    twins: Sequence[Twin],
     order: Order,
-    skip_reason: str | None,
+    reason: str | None,
 ) -> Admission:
-    if skip_reason:
-        return Admission("skipped", jobs.insert(db, instance_id, order, "skipped", skip_reason))
+    state: Literal["skipped", "held", "queued"] = "skipped"
+    is_in_doubt = False
+    if not reason:
+        settled = [twin for twin in twins if not twin.run.is_in_doubt]
+        is_in_doubt = _is_being_compared(twins)
+        if not is_in_doubt and (same := _same_run(instance, row["study_key"], settled)):
+            return _take_over(store, db, same, row, order)
+        is_in_doubt |= any(
+            have_same_pixels(instance, twin.run) is None
+            for twin in settled
+            if not twin.was_turned_away and (twin.run.file or twin.run.pixel_digest)
+        )
+        reason = None if is_in_doubt else _conflict(instance, row["study_key"], settled)
+        state = "held" if reason else "queued"
+    new = row | {"received_at": now(), "is_in_doubt": is_in_doubt or None}
+    instance_id = db.execute(instances.insert().returning(instances.c.id), new).scalar_one()
+    return Admission(state, jobs.insert(db, instance_id, order, state, reason))
+
+
+def _is_being_compared(twins: Sequence[Twin]) -> bool:
+    return any(twin.run.is_in_doubt and twin.jobs[0].state in BUSY_JOBS for twin in twins)
+
+
+def _same_run(copy: Fingerprint | Row, study_key: int, twins: Sequence[Twin]) -> Twin | None:
+    """The twin that this is a copy of, unless that would move in beside other pixels."""
+    same = [x for x in twins if not x.was_turned_away and have_same_pixels(copy, x.run)]
+    at_home = [twin for twin in same if twin.run.study_key == study_key]
+    if not at_home and _conflict(copy, study_key, twins):
+        return None
+    return next(iter(at_home or same), None)
+
+
+def _conflict(copy: Fingerprint | Row, study_key: int, twins: Sequence[Twin]) -> str | None:
     # A PACS keeps one object per UID, and results name their source by UID alone. Results for a
     # second content in the same study could be drawn on the first one's pixels.
-    for job in earlier:
-        same_study = (job.study_uid, job.patient_id) == (instance.study_uid, instance.patient_id)
-        if same_study and job.state != "failed" and not _was_turned_away(job):
-            reason = (
-                f"Has the SOP Instance UID of job {job.id}, but other content or encoding. "
+    for twin in twins:
+        job = twin.jobs[0]
+        if twin.run.study_key == study_key and job.state != "failed" and not twin.was_turned_away:
+            is_known = have_same_pixels(copy, twin.run) is not None
+            but = "other pixels" if is_known else "their pixels cannot be compared"
+            return (
+                f"Has the SOP Instance UID of job {job.id}, but {but}. "
                 "Retry it to analyse it too, or dismiss it."
             )
-            return Admission("held", jobs.insert(db, instance_id, order, "held", reason), True)
-    return Admission("queued", jobs.insert(db, instance_id, order), True)
+    return None
 
 
-def _was_turned_away(job: Row) -> bool:
-    return job.state == "skipped" and job.started_at is None
+def _take_over(
+    store: Store, db: sa.Connection, twin: Twin, row: dict[str, Any], order: Order
+) -> Admission:
+    # Workers may compare two copies out of turn.
+    is_latest = row["version"] > twin.run.version
+    spent = corrections.follow(store, db, twin.run, row, row["source"]) if is_latest else None
+    served = _serve(db, twin.run.id, order)
+    keys = ("study_key", "subject_digest", "geometry_digest")
+    if is_latest and any(row[key] != getattr(twin.run, key) for key in keys):
+        served = replace(served, outcome="corrected")
+    return replace(served, spent=[row["file"]] if spent is None else spent)
+
+
+def _serve(db: sa.Connection, instance_id: int, order: Order) -> Admission:
+    """A run that comes again for further peers gets them its one set of results.
+
+    If retention has removed the results, the run is analysed again for those peers.
+    """
+    whole = sa.select(schema.jobs).filter_by(instance_id=instance_id)
+    whole = whole.where(schema.jobs.c.origin != "measure").order_by(schema.jobs.c.id.desc())
+    found = db.execute(whole).all()
+    served = {peer for job in found for peer in job.destinations}
+    wanted = {peer: kinds for peer, kinds in order.destinations.items() if peer not in served}
+    # A re-analysis that failed or was dismissed has nothing to give.
+    job = next((job for job in found if job.state in (*OPEN_JOBS, "analysed")), found[0])
+    if job.state == "analysed" and job.folder is None and wanted:
+        again = replace(order, destinations=wanted)
+        return Admission("queued", jobs.insert(db, instance_id, again))
+    priority = min(order.priority, job.priority)
+    if wanted or priority != job.priority:
+        change = {"destinations": {**job.destinations, **wanted}, "priority": priority}
+        db.execute(schema.jobs.update().filter_by(id=job.id), change)
+    if job.state == "analysed" and wanted:
+        outbox.enqueue(db, job.id, wanted, priority)
+    return Admission("repeat", job.id)
+
+
+def _refile_turned_away(
+    store: Store, db: sa.Connection, instance: Instance, twins: Sequence[Twin]
+) -> None:
+    """What a rule skipped has no pixels to compare, and follows a correction on its UIDs alone."""
+    for twin in twins:
+        run = twin.run
+        is_alike = instance.study_uid == run.study_uid or instance.patient_id == run.patient_id
+        if not run.digest and instance.study_uid and is_alike:
+            names = ("patient_id", "issuer", "patient_name", "study_uid", "accession_number")
+            filed = {name: getattr(instance, name) for name in names}
+            filed["study_key"] = _study_key(store, db, instance)
+            db.execute(instances.update().filter_by(id=run.id), filed)
+            patients.drop_empty(db, [run.study_key])
+
+
+def _study_key(store: Store, db: sa.Connection, instance: Instance) -> int:
+    return patients.study_key(store, db, instance.patient_id, instance.issuer, instance.study_uid)

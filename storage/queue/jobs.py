@@ -160,7 +160,7 @@ def dismiss(store: Store, job_id: int, actor: str) -> None:
     with store.transaction() as db:
         change = {"reason": f"Dismissed by {actor}.", "finished_at": now()}
         held = db.execute(move_job("dismiss", "skipped").filter_by(id=job_id), change).rowcount
-        if not held and not outbox.cancel(db, job_id):
+        if not held and not outbox.cancel(db, outbox.of_job(job_id)):
             raise StorageError(f"Job {job_id} is not held and has no open deliveries.")
         audit.record(db, actor, "dismiss", job_id)
 
@@ -194,7 +194,8 @@ def predecessors(store: Store, job: Row) -> list[Row]:
 
 
 def _with_file(job_id: int) -> sa.Select[Any]:
-    return sa.select(jobs, instances.c.file).join(instances).where(jobs.c.id == job_id)
+    about = (instances.c[name] for name in ("file", "sop_instance_uid", "is_in_doubt"))
+    return sa.select(jobs, *about).join(instances).where(jobs.c.id == job_id)
 
 
 def _while_claimed(job: Row, move: str, target: JobState) -> sa.Update:

@@ -1,6 +1,6 @@
 """Deliveries: one for each result object and peer."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from storage import audit
 from storage.errors import StorageError
-from storage.queue.moves import move_delivery
+from storage.queue.moves import move_delivery, move_job
 from storage.queue.nodes import LEASE
-from storage.queue.states import OPEN_DELIVERIES, DeliveryState
+from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, RESTORED, DeliveryState
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
@@ -29,7 +29,7 @@ def enqueue(
 
     A kind that is not made yet gets a stand-in, which `storage.queue.renderings` replaces.
     """
-    of_this_job = sa.select(results).filter_by(job_id=job_id).order_by(results.c.id)
+    of_this_job = _standing(job_id)
     job = db.execute(sa.select(jobs.c.id, jobs.c.kinds_made).filter_by(id=job_id)).one()
     known = {result.kind for result in db.execute(of_this_job)}.union(job.kinds_made or ())
     names = ("sop_class_uid", "sop_instance_uid", "series_instance_uid", "file_name")
@@ -58,7 +58,7 @@ def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[R
     turn = (
         sa.select(deliveries.c.id)
         .filter_by(state=state, peer=peer)
-        .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade())
+        .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade(), ~_is_in_doubt())
         .order_by(*_IN_TURN)
     )
     if store.row(turn) is None:
@@ -68,6 +68,12 @@ def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[R
         chosen = deliveries.c.id.in_(ids)
         db.execute(deliveries.update().where(chosen), {"owner": owner, "due_at": now() + LEASE})
         return list(db.execute(detailed().where(chosen).order_by(*_IN_TURN)))
+
+
+def is_still_due(store: Store, delivery: Row) -> bool:
+    """Whether a leased delivery may leave. Its run may have been corrected or erased since."""
+    same = sa.select(deliveries.c.id).filter_by(id=delivery.id, owner=delivery.owner)
+    return store.row(same.filter_by(state=delivery.state).where(~_is_in_doubt())) is not None
 
 
 def settle(
@@ -179,12 +185,18 @@ def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]],
 
 
 def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
-    """Makes one job's, or every job's, failed and waiting deliveries due now."""
+    """Makes one job's, or every job's, failed and waiting deliveries due now.
+
+    Without a job, it also lets the jobs go on that a backup set aside.
+    """
     stuck = move_delivery("retry", "pending").where(deliveries.c.owner.is_(None))
     if job_id is not None:
         stuck = stuck.where(of_job(job_id))
     with store.transaction() as db:
         retried = db.execute(stuck, {"attempts": 0, "due_at": now()}).rowcount
+        if job_id is None:
+            resume = move_job("retry", "queued").filter_by(reason=RESTORED)
+            retried += db.execute(resume, {"reason": None, "due_at": now()}).rowcount
         if retried:
             db.execute(peers.update(), {"retry_at": None})
             audit.record(db, actor, "retry", job_id, f"{retried} deliveries")
@@ -193,9 +205,10 @@ def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
     return retried
 
 
-def cancel(db: sa.Connection, job_id: int) -> int:
-    still_open = move_delivery("cancel", "cancelled").where(of_job(job_id))
-    return db.execute(still_open, {"owner": None}).rowcount
+def cancel(db: sa.Connection, chosen: sa.ColumnElement[bool], reason: str | None = None) -> int:
+    """Without a `reason`, each delivery keeps its own."""
+    change = {"owner": None} | ({"reason": reason} if reason else {})
+    return db.execute(move_delivery("cancel", "cancelled").where(chosen), change).rowcount
 
 
 def detailed() -> sa.Select[Any]:
@@ -206,8 +219,14 @@ def detailed() -> sa.Select[Any]:
 
 def objects_of(job_id: int) -> sa.Select[Any]:
     """The job's result objects, in the order in which they were made."""
-    made = sa.select(results).filter_by(job_id=job_id).where(results.c.file_name != UNMADE)
-    return made.order_by(results.c.id)
+    return _standing(job_id).where(results.c.file_name != UNMADE)
+
+
+def kinds_by_peer(found: Iterable[Row]) -> dict[str, list[str]]:
+    kinds: dict[str, list[str]] = {}
+    for delivery in found:
+        kinds.setdefault(delivery.peer, []).append(delivery.kind)
+    return kinds
 
 
 def kinds_made(db: sa.Connection, job: Row) -> set[str]:
@@ -232,3 +251,19 @@ def exists_for_job(*states: str) -> sa.Exists:
 
 def of_job(job_id: int) -> sa.ColumnElement[bool]:
     return deliveries.c.result_id.in_(sa.select(results.c.id).filter_by(job_id=job_id))
+
+
+def _standing(job_id: int) -> sa.Select[Any]:
+    return sa.select(results).filter_by(job_id=job_id, withdrawn_at=None).order_by(results.c.id)
+
+
+def _is_in_doubt() -> sa.ColumnElement[bool]:
+    """Whether a copy that may correct the run of the enclosing query's delivery awaits a worker."""
+    copy, its_job, run, job, result = (x.alias() for x in (*[instances, jobs] * 2, results))
+    is_waiting = sa.exists().where(
+        its_job.c.instance_id == copy.c.id, (its_job.c.state + "").in_(BUSY_JOBS)
+    )
+    uids = sa.select(copy.c.sop_instance_uid).where(copy.c.is_in_doubt == sa.true(), is_waiting)
+    runs = sa.select(run.c.id).where(run.c.sop_instance_uid.in_(uids))
+    of_runs = sa.select(job.c.id).where(job.c.instance_id.in_(runs))
+    return deliveries.c.result_id.in_(sa.select(result.c.id).where(result.c.job_id.in_(of_runs)))

@@ -54,6 +54,18 @@ def claim(store: Store, owner: str) -> Rendering | None:
     return Rendering(job, list(leased)) if job and leased else None
 
 
+def key_images(store: Store, rendering: Rendering) -> list[Row]:
+    """Those that a segmentation is to refer to. With none, new ones are made.
+
+    After a corrected name, a peer that had the key images gets no second set.
+    """
+    query = sa.select(results).filter_by(job_id=rendering.job.id, kind="key_image")
+    made = store.rows(query.where(results.c.file_name != UNMADE).order_by(results.c.id))
+    if "key_image" in rendering.kinds:
+        return []
+    return [image for image in made if image.withdrawn_at == made[-1].withdrawn_at]
+
+
 def finish(
     store: Store, rendering: Rendering, made: Sequence[Mapping[str, str]], partial: Path
 ) -> bool:
@@ -68,12 +80,13 @@ def finish(
         job = db.execute(_locked_job(job_id)).first()
         if job is None or job.folder is None or kinds & outbox.kinds_made(db, job):
             return False
+        if job.file != rendering.job.file:
+            # The run was corrected meanwhile.
+            return False
         # A crash before the commit leaves files that no row names, and the next try replaces them.
         store.spool.add(partial, job.folder)
         waiting = outbox.detailed().where(stand_ins, deliveries.c.state.in_(OPEN_DELIVERIES))
-        wanted: dict[str, list[str]] = {}
-        for delivery in db.execute(waiting).all():
-            wanted.setdefault(delivery.peer, []).append(delivery.kind)
+        wanted = outbox.kinds_by_peer(db.execute(waiting))
         db.execute(results.delete().where(stand_ins))
         for result in made:
             db.execute(results.insert(), {**result, "job_id": job_id})

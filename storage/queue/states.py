@@ -18,6 +18,8 @@ OPEN_JOBS: tuple[JobState, ...] = (*BUSY_JOBS, "held")
 FINISHED_JOBS: tuple[JobState, ...] = ("analysed", "skipped", "failed")
 WAITING_DELIVERIES: tuple[DeliveryState, ...] = ("pending", "uncommitted")
 OPEN_DELIVERIES: tuple[DeliveryState, ...] = (*WAITING_DELIVERIES, "failed")
+RESTORED = "Restored from a backup. `angionode retry --deliveries` lets it go on."
+"""The reason of the jobs and deliveries that a backup sets aside."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ JOB_MOVES = {
     "finish": Move(("running",), FINISHED_JOBS),
     "interrupt": Move(("running",), ("queued", "held")),
     "retry": Move(("held", "failed"), ("queued",)),
+    "restore": Move(BUSY_JOBS, ("held",)),
     "dismiss": Move(("held",), ("skipped",)),
 }
 DELIVERY_MOVES = {

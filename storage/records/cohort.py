@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.records.current import is_current
-from storage.schema import LESION_FACTS, LESION_FIGURES, Row, instances, jobs, lesions
+from storage.schema import LESION_FACTS, LESION_FIGURES, Row, instances, jobs, lesions, studies
 from storage.store import Store
 
 JOBS_A_PAGE = 500
@@ -65,8 +65,8 @@ def _lesions(cohort: Cohort) -> sa.Select[Any]:
     )
     return (
         sa.select(
-            _first_object_with("patient_id").label("patient"),
-            _first_object_with("study_uid").label("study"),
+            _first_object_of_patient().label("patient"),
+            _first_object_of_study().label("study"),
             jobs.c.id.label("job"),
             *(jobs.c[name] for name in ("origin", "model", "key_frame")),
             *(jobs.c[name] for name in ("lesion_count", "left_out_count")),
@@ -79,9 +79,23 @@ def _lesions(cohort: Cohort) -> sa.Select[Any]:
     )
 
 
-def _first_object_with(name: str) -> sa.ScalarSelect[Any]:
-    """A number that groups rows as the identifier does, and means nothing outside this store."""
+def _first_object_of_patient() -> sa.ScalarSelect[Any]:
+    own, theirs, other = studies.alias(), studies.alias(), instances.alias()
+    return _first(
+        other,
+        instances.c.patient_id != "",
+        own.c.id == instances.c.study_key,
+        theirs.c.patient_key == own.c.patient_key,
+        other.c.study_key == theirs.c.id,
+    )
+
+
+def _first_object_of_study() -> sa.ScalarSelect[Any]:
     other = instances.alias()
-    alike = other.c[name] == sa.func.nullif(instances.c[name], "")
+    return _first(other, instances.c.study_uid != "", other.c.study_key == instances.c.study_key)
+
+
+def _first(other: sa.FromClause, *alike: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
+    """A number that groups rows as the identifier does, and means nothing outside this store."""
     # The sum keeps the planner from walking the whole table in the order of ids.
-    return sa.select(sa.func.min(other.c.id + 0)).where(alike).scalar_subquery()
+    return sa.select(sa.func.min(other.c.id + 0)).where(*alike).scalar_subquery()

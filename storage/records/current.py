@@ -12,8 +12,9 @@ def is_current() -> sa.ColumnElement[bool]:
     or uploaded. It counts by its latest whole analysis, or else by its latest job: one that waits,
     is held or failed hides no earlier finding. A hand measurement never counts.
 
-    A run that the PACS sends again under another patient ID leaves the first patient once it has
-    been analysed. An upload cannot do that, as anyone may have edited its header.
+    A corrected run has moved, jobs and all. One that the PACS sends again for another patient with
+    other pixels, as after a lossy compression, leaves the first patient once it has been analysed.
+    An upload cannot do that, as anyone may have edited its header.
     """
     other, twin = jobs.alias(), instances.alias()
     is_whole = other.c.origin != "measure"
@@ -26,7 +27,7 @@ def is_current() -> sa.ColumnElement[bool]:
         twin.c.study_uid + "" == instances.c.study_uid,
         other.c.instance_id == twin.c.id,
         is_whole,
-        sa.case((twin.c.patient_id == instances.c.patient_id, outranks), else_=is_corrected),
+        sa.case((twin.c.study_key == instances.c.study_key, outranks), else_=is_corrected),
     )
     return (jobs.c.origin != "measure") & ~again & ~as_twin
 

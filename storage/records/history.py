@@ -59,12 +59,10 @@ def search_jobs(
 
 
 def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:
-    """One row for each study and patient, with figures from each run's current job."""
+    """One row for each study, with figures from each run's current job."""
     later = instances.alias()
     is_latest = ~sa.exists().where(
-        later.c.study_uid == instances.c.study_uid,
-        later.c.patient_id == instances.c.patient_id,
-        later.c.id > instances.c.id,
+        later.c.study_key == instances.c.study_key, later.c.id > instances.c.id
     )
     latest = sa.select(instances.c.id).where(is_latest).order_by(instances.c.id.desc())
     found = _page(store, latest.where(_matches(text)) if text else latest, page, size)
@@ -74,17 +72,13 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     members = (
         sa.select(newest.c.id.label("newest_id"), jobs, is_current().label("is_current"))
         .select_from(newest)
-        .join(
-            instances,
-            (instances.c.study_uid == newest.c.study_uid)
-            & (instances.c.patient_id == newest.c.patient_id),
-        )
+        .join(instances, instances.c.study_key == newest.c.study_key)
         .join(jobs, jobs.c.instance_id == instances.c.id)
         .where(newest.c.id.in_([row.id for row in found.rows]), jobs.c.origin != "measure")
         .subquery()
     )
     job, counts = members.c, members.c.is_current
-    about = ("study_uid", *_SEARCHED, "received_at")
+    about = ("study_key", "study_uid", "issuer", *_SEARCHED, "received_at")
     summary = (
         sa.select(
             *(instances.c[name] for name in about),
@@ -103,7 +97,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
 
 
 def study_of(store: Store, job_id: int) -> list[Row]:
-    """Every job of the study and patient that this job belongs to, oldest first.
+    """Every job of the study that this job belongs to, oldest first.
 
     At most one job of each run `is_current`.
     """
@@ -111,7 +105,7 @@ def study_of(store: Store, job_id: int) -> list[Row]:
     return store.rows(
         job_rows()
         .add_columns(is_current().label("is_current"))
-        .where(instances.c.study_uid == job.study_uid, instances.c.patient_id == job.patient_id)
+        .where(instances.c.study_key == job.study_key)
         .order_by(jobs.c.id)
     )
 

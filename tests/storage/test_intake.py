@@ -19,7 +19,7 @@ def test_a_repeat_starts_no_work_even_after_retention(store):
     assert arrive(store, own_uid) == Admission("own", job_id)
     assert jobs.claim(store, "node") is None
     assert deliver(store) == []
-    assert list(store.spool.names()) == []
+    assert list(store.spool.names()) == [history.get_job(store, job_id).file]
 
 
 def test_other_content_under_one_uid_is_kept_and_held(store):

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from dicom_node import records
 from harness.queue import FOUND, analyse, arrive, complete, deliver, let_time_pass, write_objects
-from storage import retention, schema
+from storage import erasure, retention, schema
 from storage.errors import StorageError
 from storage.queue import jobs, outbox, renderings
 from storage.queue.jobs import Order
@@ -121,5 +121,5 @@ def test_a_backfills_renderings_wait_behind_a_live_run(store):
 def test_the_record_outlives_retention_and_goes_with_an_erasure(store, job_id):
     assert retention.apply_retention(store, timedelta(0)) == 1
     assert records.read(store, job_id) == FOUND
-    retention.erase_patient(store, "P1", "admin")
+    erasure.erase_patient(store, "P1", "admin")
     assert store.rows(sa.select(schema.analyses)) == []

@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from harness.queue import SKIPPED, analyse, arrive, complete, deliver
+from harness.queue import SKIPPED, analyse, arrive, deliver
 from storage import backup, retention
 from storage.errors import StorageError
-from storage.queue import jobs
+from storage.queue import jobs, outbox
 from storage.queue.jobs import Order
 from storage.records import history
 from storage.store import Store
@@ -71,21 +71,6 @@ def test_only_old_files_without_a_row_are_orphans(store):
     assert set(store.spool.names()) == before
 
 
-def test_erasing_leaves_no_trace_of_the_patient_even_during_an_analysis(store):
-    arrive(store, "1.1", patient_id="ERASE-ME", patient_name="Gone^Soon")
-    analyse(store)
-    arrive(store, "1.2", patient_id="ERASE-ME", patient_name="Gone^Soon")
-    running = jobs.claim(store, "node")
-    other = arrive(store, "1.3", patient_id="ERASE-ME-NOT")
-    assert retention.erase_patient(store, "ERASE-ME", "admin") == 2
-    assert not complete(store, running)
-    assert list(store.spool.names()) == [history.get_job(store, other.job_id).file]
-    assert deliver(store) == []
-    assert len(history.search_audit(store, "erase").rows) == 2
-    for path in store.spool.root.glob("*.sqlite3*"):
-        assert b"Gone^Soon" not in path.read_bytes()
-
-
 def test_a_node_can_start_from_a_backup(tmp_path):
     with closing(Store(tmp_path / "live")) as store:
         ids = fill(store)
@@ -95,4 +80,6 @@ def test_a_node_can_start_from_a_backup(tmp_path):
         assert history.get_job(store, ids["delivered"]).file
     with closing(Store(tmp_path / "copy")) as copy:
         assert_only_what_no_peer_has_is_kept(copy, ids)
+        outbox.retry_failed(copy, "admin")
+        assert analyse(copy) == ids["running"]
         assert analyse(copy) == ids["queued"]

@@ -44,8 +44,8 @@ def test_a_checkpoint_takes_a_turn(stores):
     audit.note(one, "test", "write")
     seen = []
     sa.event.listen(one.engine, "before_cursor_execute", lambda *_: seen.append(is_kept_out(other)))
-    one.empty_log()
-    assert seen == [True] and not one.spool.path("angionode.sqlite3-wal").stat().st_size
+    one.scrub()
+    assert set(seen) == {True} and not one.spool.path("angionode.sqlite3-wal").stat().st_size
 
 
 def test_nothing_checkpoints_but_the_store():

@@ -59,8 +59,8 @@ def test_a_run_is_listed_shown_resent_reanalysed_and_erased(node, pacs, angionod
 
 def test_a_held_job_is_counted_retried_and_dismissed(node, angionode, tmp_path):
     run = tiny_run(tmp_path / "run.dcm")
-    for station in ("A", "B", "C"):
-        run.StationName = station
+    for shade in range(3):
+        run.PixelData = bytes([shade]) + run.PixelData[1:]
         send(node.receiver.port, run)
     *_, second, third = settled(node.store)
     assert "2 held" in angionode("status")

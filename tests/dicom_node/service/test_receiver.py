@@ -94,7 +94,7 @@ def test_success_is_never_answered_for_what_is_not_on_disk(node, xa, monkeypatch
     if failing == "reserve":
         reconfigure(node, housekeeping={"min_free_gb": 100_000})
     else:
-        monkeypatch.setattr(*((os, "fsync") if failing == "fsync" else (intake, "_add_job")), full)
+        monkeypatch.setattr(*((os, "fsync") if failing == "fsync" else (intake, "_add")), full)
     assert send(node.receiver.port, xa) == 0xA700
     assert all_jobs(node.store) == files_in(node.store, "partial") == []
     monkeypatch.undo()
@@ -143,7 +143,7 @@ def test_a_run_over_the_size_limit_is_refused(node, xa):
     assert all_jobs(node.store) == files_in(node.store) == []
 
 
-def test_a_repeat_is_known_through_an_archive_s_stamps_but_not_through_a_change(node, xa, tmp_path):
+def test_a_repeat_is_known_through_an_archive_s_stamps_but_other_pixels_are_not(node, xa, tmp_path):
     assert send(node.receiver.port, xa) == 0
     xa.private_block(0x0011, "ARCHIVE", create=True).add_new(1, "LO", "stamp")
     xa.InstanceCoercionDateTime = "20260101"
@@ -154,7 +154,10 @@ def test_a_repeat_is_known_through_an_archive_s_stamps_but_not_through_a_change(
     assert send(node.receiver.port, xa) == 0
     xa.PixelData = xa.PixelData[:-1] + bytes([xa.PixelData[-1] ^ 1])
     assert send(node.receiver.port, xa) == 0
-    assert [job.state for job in all_jobs(node.store)] == ["queued", "held", "held"]
+    assert [(job.state, job.is_in_doubt) for job in all_jobs(node.store)] == [
+        ("queued", None),
+        ("queued", True),
+    ]
 
 
 def test_only_syntaxes_that_decode_are_accepted_for_runs(node):

@@ -1,0 +1,126 @@
+"""A run follows its correction: the copy that came last takes its place, analyses and all.
+
+| what differs | results that still wait | results that a peer has |
+|---|---|---|
+| the encoding, or what results do not show | leave as they are | stay |
+| the name, or another attribute that they copy | are made again | stay, lest they double |
+| the patient or the study | are made again | are made again, for the new patient |
+| the scale, or the like | are withdrawn | are superseded by a new analysis |
+"""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage import audit, patients
+from storage.queue import jobs, outbox
+from storage.queue.moves import move_delivery, move_job
+from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES
+from storage.schema import UNMADE, Row, analyses, deliveries, instances, now, results
+from storage.schema import jobs as job_table
+from storage.store import Store
+
+WITHDRAWN = "Withdrawn, because the run was corrected."
+
+
+def follow(
+    store: Store, db: sa.Connection, run: Row, copy: Mapping[str, Any], source: str
+) -> list[str]:
+    """`copy` has the new columns of `schema.instances`. Returns the spool's names now unused."""
+    pixel_digest = copy["pixel_digest"] or run.pixel_digest
+    db.execute(instances.update().filter_by(id=run.id), {**copy, "pixel_digest": pixel_digest})
+    patients.drop_empty(db, [run.study_key])
+    of_run = job_table.c.instance_id == run.id
+    # A worker that is reading the old file loses its claim.
+    unclaimed = {"owner": None, "claim": None, "due_at": now()}
+    db.execute(move_job("interrupt", "queued").where(of_run), unclaimed)
+    all_jobs = db.execute(sa.select(job_table).where(of_run).order_by(job_table.c.id)).all()
+    is_moved = copy["study_key"] != run.study_key
+    is_renamed = is_moved or copy["subject_digest"] != run.subject_digest
+    is_rescaled = copy["geometry_digest"] != run.geometry_digest
+    spent = [run.file]
+    if is_renamed or is_rescaled:
+        what = "patient or study" if is_moved else "geometry" if is_rescaled else "attributes"
+        audit.record(db, source, "corrected", all_jobs[-1].id, what)
+    owed = {}
+    for job in all_jobs:
+        if job.state == "analysed" and (is_renamed or is_rescaled):
+            owed[job.id] = _withdraw_deliveries(db, job, is_moved or is_rescaled)
+            if is_renamed:
+                spent.append(_withdraw_objects(store, db, job))
+        elif job.state == "analysed":
+            outbox.enqueue(db, job.id, _drop_stand_ins(db, job), job.priority)
+    if owed:
+        _replace(db, all_jobs, owed, is_moved, is_rescaled)
+    return list(filter(None, spent))
+
+
+def _withdraw_deliveries(db: sa.Connection, job: Row, is_sent_anew: bool) -> dict[str, list[str]]:
+    """Returns the kinds that each peer was still waiting for."""
+    if not is_sent_anew:
+        # The peer has these, and there will be no object to send again if it does not commit.
+        stored = move_delivery("commit", "delivered").where(outbox.of_job(job.id))
+        db.execute(stored, {"owner": None, "reason": "Corrected before the peer committed."})
+    owed = _waiting(db, job)
+    _drop_stand_ins(db, job)
+    outbox.cancel(db, outbox.of_job(job.id), WITHDRAWN)
+    return owed
+
+
+def _drop_stand_ins(db: sa.Connection, job: Row) -> dict[str, list[str]]:
+    """So that a rendering from the old file, which may be under way, has nothing left to fail."""
+    is_stand_in = (results.c.job_id == job.id) & (results.c.file_name == UNMADE)
+    owed = _waiting(db, job, is_stand_in)
+    db.execute(results.delete().where(is_stand_in))
+    return owed
+
+
+def _waiting(db: sa.Connection, job: Row, *only: sa.ColumnElement[bool]) -> dict[str, list[str]]:
+    is_open = (deliveries.c.state + "").in_(OPEN_DELIVERIES)
+    query = outbox.detailed().where(results.c.job_id == job.id, is_open, *only)
+    return outbox.kinds_by_peer(db.execute(query.order_by(deliveries.c.id)))
+
+
+def _withdraw_objects(store: Store, db: sa.Connection, job: Row) -> str | None:
+    """Gives the job a folder without them, and returns its old one."""
+    current = results.update().filter_by(job_id=job.id, withdrawn_at=None)
+    db.execute(current, {"withdrawn_at": now()})
+    partial = store.spool.partial_for_job("correction", job.id)
+    if job.folder:
+        objects = set(db.scalars(sa.select(results.c.file_name).filter_by(job_id=job.id)))
+        for path in store.spool.path(job.folder).glob("*"):
+            if path.name not in objects:
+                shutil.copy(path, partial)
+    emptied = {"folder": store.spool.keep(partial), "kinds_made": []}
+    db.execute(job_table.update().filter_by(id=job.id), emptied)
+    return job.folder
+
+
+def _replace(
+    db: sa.Connection,
+    all_jobs: Sequence[Row],
+    owed: Mapping[int, Mapping[str, Sequence[str]]],
+    is_moved: bool,
+    is_rescaled: bool,
+) -> None:
+    fruitful = ("analysed", *BUSY_JOBS)
+    whole = [job for job in all_jobs if job.origin != "measure" and job.state in fruitful]
+    if not whole:
+        return
+    latest = [job for job in whole if job.destinations or job is whole[0]][-1]
+    if is_moved or is_rescaled:
+        owed = {latest.id: {peer: x for job in whole for peer, x in job.destinations.items()}}
+    wanted = owed.get(latest.id, {})
+    everywhere = {"destinations": {**wanted, **latest.destinations}}
+    db.execute(job_table.update().filter_by(id=latest.id), everywhere)
+    has_record = db.scalar(sa.select(analyses.c.job_id).filter_by(job_id=latest.id))
+    # Objects are made only for a peer or by an analysis, and these were never meant for a peer.
+    is_needed = is_rescaled or not latest.destinations or (wanted and not has_record)
+    if latest.state == "analysed" and is_needed:
+        jobs.insert(db, latest.instance_id, jobs.Order("reanalysis", latest.priority, wanted))
+        owed = {**owed, latest.id: {}}
+    for job in all_jobs:
+        if job.state == "analysed":
+            outbox.enqueue(db, job.id, owed.get(job.id, {}), job.priority)
