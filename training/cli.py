@@ -16,7 +16,7 @@ def main() -> None:
     """Check data sets, train models from recipes, and evaluate them."""
     if not all(find_spec(name) for name in ("torch", "onnx", "matplotlib")):
         typer.echo(
-            "Training needs more packages: in the checkout, pip install '.[train]'", err=True
+            "Training needs more packages: install angionode with its `train` extra.", err=True
         )
         raise typer.Exit(1)
 

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from training.data.command import refusing
+from training.data.command import ClassOption, refusing
 
 if TYPE_CHECKING:
     from training.checkpoint import Record
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def train(
-    recipe: Annotated[Path, typer.Argument(help="A recipe file; see config/recipes.")],
+    recipe: Annotated[
+        Path, typer.Argument(help="A recipe's name, such as fine-tune, or its file.")
+    ],
     data: Annotated[list[Path], typer.Option(help="A data set's folder. Repeat it for more.")],
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")],
     minutes: Annotated[
@@ -32,13 +34,15 @@ def train(
         Path | None, typer.Option(help="The bundle to build on; the shipped one by default.")
     ] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    classes: ClassOption = None,
 ) -> None:
-    """Train a recipe's networks, and write them as a model bundle in OUT/bundle."""
+    """Train a recipe's networks into OUT/bundle, and score that beside the model before it."""
     import torch
 
     from engine.inference.bundle import BundleError
     from engine.inference.runtime import choose_device
     from training.data import DataError, load, print_report
+    from training.evaluation.change import before_and_after
     from training.recipe import RecipeError, load_recipe
     from training.stages import Training
 
@@ -51,14 +55,16 @@ def train(
         if minutes:
             plan = plan.within(minutes / len(names))
         on = torch.device(choose_device(device))
-        dataset = reduce(add, map(load, data))
+        dataset = reduce(add, (load(folder, classes or ()) for folder in data))
         print_report(dataset)
         training = Training(plan, out, base)
         for name in names:
             with Progress(console=console, transient=True) as bar:
                 training.train(name, dataset, on, _reporter(name, bar))
         if all(training.finished(name) for name, x in plan.stages.items() if x.role):
-            console.print(f"The bundle is in {training.bundle(dataset).folder}")
+            bundle = training.bundle(dataset)
+            console.print(f"The bundle is in {bundle.folder}")
+            before_and_after(base, bundle.folder, dataset, out, device, console)
 
 
 def _reporter(name: str, bar: Progress) -> "Report":

@@ -8,6 +8,8 @@ from pydantic import Field, ValidationError
 
 from engine.inference.bundle import NetworkSpec, Role, Strict
 
+SHIPPED = Path(__file__).with_name("recipes")
+
 
 class RecipeError(Exception):
     """The recipe cannot be read, or does not fit the data or the run folder."""
@@ -50,7 +52,7 @@ class Schedule(Strict):
     keep_statistics: bool = False
     """Leave batch normalisation's statistics alone: a small batch estimates them badly."""
     bfloat16: bool = False
-    """Use it on the CPU too: about twice as fast with AVX-512 BF16 or AMX, and slow without."""
+    """Use it on a CPU that has instructions for it too, which is about twice as fast."""
     compile: bool = False
     """Use torch.compile on CUDA: a minute or two to start, then faster steps."""
 
@@ -81,7 +83,12 @@ class Recipe(Strict):
 
 
 def load_recipe(path: Path, overrides: list[str]) -> Recipe:
-    """Read a recipe. Each override is a line of TOML, such as `stages.lumen.schedule.steps=9`."""
+    """Read a file, or a shipped recipe by its name. Each override is a line of TOML."""
+    if not path.is_file():
+        names = sorted(file.stem for file in SHIPPED.glob("*.toml"))
+        if str(path) not in names:
+            raise RecipeError(f"{path} is not a file, nor one of the recipes {', '.join(names)}.")
+        path = SHIPPED / f"{path}.toml"
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
         for override in overrides:

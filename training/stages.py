@@ -1,6 +1,7 @@
 """Running a recipe: each stage in turn, in its own folder, and then the bundle."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,7 +124,7 @@ def _fingerprint(dataset: Dataset) -> str:
     """Changes with the training frames or their labels, wherever the folder is."""
     digest = hashlib.sha256()
     for sample in dataset.train:
-        digest.update(f"{sample.name} {sample.path.stat().st_size} {sample.segments}".encode())
+        digest.update(os.fsencode(f"{sample.name} {sample.path.stat().st_size} {sample.segments}"))
         for region in (*(sample.lesions or ()), *(sample.vessels or ())):
             digest.update(b"".join(polygon.tobytes() for polygon in region))
     return digest.hexdigest()

@@ -44,3 +44,39 @@ def write_coco(file, labels, categories=("stenosis",)):
     ]
     names = [{"id": index, "name": name} for index, name in enumerate(categories, 1)]
     write(file, json.dumps({"images": images, "annotations": annotations, "categories": names}))
+
+
+# In these, a mark is a class, "box" or "polygon", and its corners or points.
+
+
+def write_labelme(file, image, marks, shape=SHAPE):
+    shapes = [
+        {"label": name, "shape_type": kind.replace("box", "rectangle"), "points": points.tolist()}
+        for name, kind, points in marks
+    ]
+    size = {"imageHeight": shape[0], "imageWidth": shape[1]}
+    write(file, json.dumps({"shapes": shapes, "imagePath": image, **size}, indent=2))
+
+
+def write_voc(file, image, marks, shape=SHAPE):
+    def outline(kind, points):
+        if kind == "box":
+            corners = zip(("xmin", "ymin", "xmax", "ymax"), points.ravel(), strict=True)
+            return f"<bndbox>{''.join(f'<{n}>{x}</{n}>' for n, x in corners)}</bndbox>"
+        return f"<polygon>{''.join(f'<pt><x>{x}</x><y>{y}</y></pt>' for x, y in points)}</polygon>"
+
+    objects = "".join(f"<object><name>{x[0]}</name>{outline(*x[1:])}</object>\n" for x in marks)
+    size = f"<size><width>{shape[1]}</width><height>{shape[0]}</height></size>"
+    write(file, f"<annotation>\n<filename>{image}</filename>\n{size}\n{objects}</annotation>\n")
+
+
+def write_cvat(file, image, marks, shape=SHAPE):
+    def element(name, kind, points):
+        if kind == "box":
+            (x0, y0), (x1, y1) = points
+            return f'<box label="{name}" xtl="{x0}" ytl="{y0}" xbr="{x1}" ybr="{y1}"/>\n'
+        return f'<polygon label="{name}" points="{";".join(f"{x},{y}" for x, y in points)}"/>\n'
+
+    start = f'<image id="0" name="{image}" width="{shape[1]}" height="{shape[0]}">'
+    shapes = "".join(element(*mark) for mark in marks)
+    write(file, f"<annotations>\n{start}\n{shapes}</image>\n</annotations>\n")

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from engine.inference.bundle import load_bundle
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 from engine.simulator import simulate_frame
+from tests.support.sets import save, write_voc
 from training.augment.geometry import affine_grid, warp
 from training.cli import app
+from training.evaluation.change import verdict
+from training.evaluation.compare import Comparison
+from training.evaluation.statistics import Estimate
 from training.recipe import load_recipe
 from training.tasks.survey_frames import _teach
-
-RECIPES = Path(__file__).parents[2] / "config" / "recipes"
 
 
 def write_set(folder, seeds):
@@ -53,7 +56,7 @@ def labelled(tmp_path_factory):
 
 def train(name, data, out, *more):
     lines = []
-    for stage, spec in load_recipe(RECIPES / name, []).stages.items():
+    for stage, spec in load_recipe(Path(name), []).stages.items():
         lines += [f"stages.{stage}.schedule = {{steps = 2, batch = 2, validations = 1}}"]
         lines += [f"stages.{stage}.settings.simulated = 8"]
         if spec.task == "survey":
@@ -64,13 +67,13 @@ def train(name, data, out, *more):
         if spec.start == "imagenet":
             lines += [f"stages.{stage}.start = 'random'"]
     overrides = [word for line in (*lines, *more) for word in ("--set", line)]
-    arguments = ["train", RECIPES / name, "--data", data, "--out", out, "--device", "cpu"]
+    arguments = ["train", Path(name), "--data", data, "--out", out, "--device", "cpu"]
     return CliRunner().invoke(app, [*map(str, arguments), *overrides], catch_exceptions=False)
 
 
 @pytest.mark.parametrize("name", ["default", "default-cpu", "fine-tune"])
 def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(name, labelled, tmp_path):
-    result = train(f"{name}.toml", labelled, tmp_path)
+    result = train(name, labelled, tmp_path)
     assert result.exit_code == 0, result.output
     bundle = load_bundle(tmp_path / "bundle")
     assert bundle.manifest.networks["survey"].training["steps"] == 2
@@ -79,13 +82,51 @@ def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(name, labelled, tmp_path
     assert engine.analyse(Run([simulate_frame(1).frame])).model.startswith(f"{name} ")
 
 
+def test_boxes_alone_fine_tune_the_model_and_it_is_scored_beside_the_earlier_one(tmp_path):
+    seeds = [seed for seed in range(12) if simulate_frame(seed).lesions][:3]
+    for split, seed in zip(("train", "val", "test"), seeds, strict=True):
+        shown = simulate_frame(seed)
+        save(tmp_path / "set" / split / "a.png", 255 * shown.frame)
+        boxes = [("stenosis", "box", np.reshape(x.box, (2, 2))) for x in shown.lesions]
+        write_voc(tmp_path / "set" / split / "a.xml", "a.png", boxes, (512, 512))
+    result = train("fine-tune", tmp_path / "set", tmp_path / "run")
+    assert result.exit_code == 0, result.output
+    assert "On 1 test frames" in result.output
+    assert "The score for boxes" in result.output
+    before, after = (
+        json.loads((tmp_path / "run" / name / "evaluation.json").read_text())
+        for name in ("before", "after")
+    )
+    assert before["model"] == load_bundle().identity
+    assert after["model"] == load_bundle(tmp_path / "run" / "bundle").identity
+    assert list(after["frames"]["reported"]) == ["test/a"]
+
+
+@pytest.mark.parametrize(
+    ("gain", "said"),
+    [
+        ((-0.1, -0.2, -0.02), "fell.*keep the earlier one"),
+        ((0.1, -0.02, 0.2), "rose.*do not show"),
+        ((0.1, 0.02, 0.2), "rose.*is better on"),
+    ],
+)
+def test_the_verdict_follows_the_interval_of_the_change(gain, said):
+    assert re.search(said, verdict("F1", Comparison(0.5, 0.5, Estimate(*gain, 10), 1)))
+
+
+def test_an_unknown_recipe_is_answered_with_those_there_are(labelled, tmp_path):
+    arguments = ["train", "finetune", "--data", str(labelled), "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, arguments)
+    assert (result.exit_code, "fine-tune" in result.output) == (2, True)
+
+
 def test_a_run_is_not_resumed_with_other_data_or_settings(labelled, tmp_path):
     out = tmp_path / "run"
-    assert train("default-cpu.toml", labelled, out).exit_code == 0
-    assert train("default-cpu.toml", labelled, out).exit_code == 0
-    assert "other settings" in train("default-cpu.toml", labelled, out, "seed = 5").output
+    assert train("default-cpu", labelled, out).exit_code == 0
+    assert train("default-cpu", labelled, out).exit_code == 0
+    assert "other settings" in train("default-cpu", labelled, out, "seed = 5").output
     others = write_set(tmp_path / "others", [20, 21, 22])
-    assert "other data" in train("default-cpu.toml", others, out).output
+    assert "other data" in train("default-cpu", others, out).output
 
 
 @pytest.mark.parametrize(
@@ -100,7 +141,7 @@ def test_a_run_is_not_resumed_with_other_data_or_settings(labelled, tmp_path):
     ],
 )
 def test_a_mistake_in_a_recipe_is_named(labelled, tmp_path, line, named):
-    result = train("default-cpu.toml", labelled, tmp_path, line)
+    result = train("default-cpu", labelled, tmp_path, line)
     assert result.exit_code == 2
     assert named in result.output
 

@@ -1,4 +1,4 @@
-"""Reading labelled frames: ARCADE, COCO, YOLO, and image and mask folders."""
+"""Reading labelled frames: published sets, and what labelling tools write."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

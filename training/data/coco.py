@@ -1,6 +1,5 @@
 """COCO instance files, ARCADE's among them (Popov et al., Sci Data 11:20, 2024)."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -8,28 +7,23 @@ from typing import Any
 import numpy as np
 
 from engine.arteries import SEGMENTS
+from training.data.classes import seeks_lesions
+from training.data.images import image_shape
 from training.data.raster import Shape, rectangle, trace
-from training.data.reading import Label, Reading, image_shape, seeks_lesions
+from training.data.reading import FRAME_OF_RUN, Label, Reading, check_stated_size
 from training.data.sample import DataError, Note
 
 ARCADE = "ARCADE"
 
 
 def read_coco(reading: Reading) -> None:
-    for file in reading.files:
-        if file.suffix.lower() != ".json":
-            continue
+    for file, coco in reading.json_files("images"):
         try:
-            coco = json.loads(file.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise DataError(f"{file} is not valid JSON: {error}") from error
-        if isinstance(coco, dict) and "images" in coco:
-            try:
-                _read_file(reading, file, coco)
-            except KeyError as error:
-                raise DataError(f"{file} is not COCO: {error} is missing") from error
-            except (TypeError, AttributeError) as error:
-                raise DataError(f"{file} is not COCO: {error}") from error
+            _read_file(reading, file, coco)
+        except KeyError as error:
+            raise DataError(f"{file} is not COCO: {error} is missing") from error
+        except (TypeError, AttributeError) as error:
+            raise DataError(f"{file} is not COCO: {error}") from error
 
 
 def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
@@ -61,7 +55,11 @@ def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
             )
             continue
         with reading.frame(path):
-            shape = _checked_shape(path, images[key])
+            frame_index = None
+            if not path.exists() and any(map(FRAME_OF_RUN.fullmatch, (path.name, path.stem))):
+                path, frame_index = reading.locate(file, [paths[key]])
+            shape = image_shape(path)
+            check_stated_size(shape, images[key].get("width"), images[key].get("height"))
             labels = []
             for annotation in by_image[key]:
                 category = str(annotation["category_id"])
@@ -69,7 +67,7 @@ def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
                     raise ValueError(f"category {category} is not listed")
                 if kind := kinds[category]:
                     labels.append(_label(kind, annotation, shape))
-            reading.add(reading.split_of(file), path, labels, seeks)
+            reading.add(reading.split_of(file), path, labels, seeks, frame_index=frame_index)
 
 
 def _image_folder(file: Path, names: list[str]) -> Path:
@@ -82,14 +80,6 @@ def _image_folder(file: Path, names: list[str]) -> Path:
         if (parent / child).is_dir()
     ]
     return max(candidates, key=lambda base: sum((base / name).is_file() for name in names[:50]))
-
-
-def _checked_shape(path: Path, image: dict[str, Any]) -> Shape:
-    rows, columns = image_shape(path)
-    width, height = image.get("width") or columns, image.get("height") or rows
-    if (float(width), float(height)) != (columns, rows):
-        raise ValueError(f"labelled at {width} x {height}, but the image is {columns} x {rows}")
-    return rows, columns
 
 
 def _label(kind: str, annotation: dict[str, Any], shape: Shape) -> Label:

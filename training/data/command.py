@@ -7,6 +7,11 @@ from typing import Annotated
 
 import typer
 
+ClassOption = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME=KIND", help="What a class is: lesion, vessel or ignore."),
+]
+
 
 @contextmanager
 def refusing(*errors: type[Exception]) -> Iterator[None]:
@@ -23,12 +28,13 @@ def check(
     everything: Annotated[
         bool, typer.Option("--all", help="List every note, not the first ten of each kind.")
     ] = False,
+    classes: ClassOption = None,
 ) -> None:
     """Count a set's frames and labels; list broken labels and frames shared between splits."""
     from training.data import DataError, load, print_report
 
     with refusing(DataError):
-        dataset = load(data)
+        dataset = load(data, classes or ())
     print_report(dataset, None if everything else 10)
     if any(note.is_fault for note in dataset.notes):
         raise typer.Exit(1)

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from training.data.raster import Polygon, Shape, trace
-from training.data.reading import LESION, VESSEL, Label, Reading, image_shape, is_image, kind_of
+from training.data.classes import LESION, VESSEL, kind_of
+from training.data.images import image_shape, is_image, is_still
+from training.data.raster import Mask, Polygon, Shape, trace
+from training.data.reading import FRAME_OF_RUN, Label, Reading, lines_of
 from training.data.sample import DataError, Note
 
 _Key = tuple[str, ...]
@@ -17,44 +19,93 @@ _Key = tuple[str, ...]
 # The median of a mask's longest part, over the frame's side, tells the two kinds apart.
 _LONGEST_LESION = 0.35
 _SHORTEST_TREE = 0.5
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
+_MASK_FOLDERS = ("masks", "mask", "labels", "gt", "annotations", "segmentationclass")
+_MASK_ENDING = re.compile(r"[-_](mask|seg|gt|label)$")
+
+_Colours = dict[tuple[int, ...], str | None]
+"""The kind of label that each colour of a mask stands for."""
 
 
 def read_folders(reading: Reading) -> None:
-    images: dict[_Key, Path] = {}
-    masks: dict[str, dict[_Key, Path]] = defaultdict(dict)
-    for path in filter(is_image, reading.files):
-        *parents, _ = reading.relative(path).parts
-        for depth, name in reversed(list(enumerate(parents))):
-            stem = re.sub(r"[-_](mask|seg|gt|label)$", "", path.stem.lower())
-            key = (*parents[:depth], *parents[depth + 1 :], stem)
-            if name.lower() == "images":
-                _enter(images, key, path)
-                break
-            if name.lower() in ("masks", "labels") or kind_of(name):
-                _enter(masks[name], key, path)
-                break
+    images, masks = _sorted_out(reading)
     if not images:
         return
-    traced: dict[str, dict[_Key, tuple[Polygon, ...]]] = {name: {} for name in masks}
+    colours = _colours(reading)
+    frames: dict[_Key, tuple[Path, int | None]] = {key: (x, None) for key, x in images.items()}
+    traced: dict[str, dict[_Key, list[tuple[str | None, Polygon]]]] = {name: {} for name in masks}
     extents = defaultdict(list)
     for name, files in masks.items():
         for key, path in files.items():
             with reading.frame(path):
-                if key not in images:
-                    raise ValueError("no image has this mask's name")
-                shape = image_shape(images[key])
-                traced[name][key] = parts = _outlines(path, shape)
+                frames[key] = _frame_of(key, images)
+                shape = image_shape(frames[key][0])
+                traced[name][key] = parts = _outlines(path, shape, colours)
                 if parts:
-                    extents[name].append(max(np.ptp(p, axis=0).max() for p in parts) / max(shape))
-    kinds = {name: kind_of(name) or _guess(reading, name, extents[name]) for name in masks}
-    for key, path in images.items():
+                    extents[name].append(
+                        max(np.ptp(p, axis=0).max() for _, p in parts) / max(shape)
+                    )
+    kinds = {name: _kind(reading, name, extents[name], colours) for name in masks}
+    for key, (path, frame_index) in frames.items():
         drawn = [name for name in kinds if key in masks[name]]
         if any(key not in traced[name] for name in drawn):
             continue
-        labels = [Label(kinds[name], (part,)) for name in drawn for part in traced[name][key]]
+        labels = [
+            Label(kind or kinds[name], (part,))
+            for name in drawn
+            for kind, part in traced[name][key]
+        ]
         with reading.frame(path):
-            seeks = any(kinds[name] == LESION for name in drawn)
-            reading.add(reading.split_of(path.parent), path, labels, seeks)
+            if drawn or is_still(path):
+                seeks = any(kinds[name] == LESION for name in drawn)
+                split = reading.listed_split(path) or reading.split_of(path.parent)
+                reading.add(split, path, labels, seeks, frame_index=frame_index)
+
+
+def _sorted_out(reading: Reading) -> tuple[dict[_Key, Path], dict[str, dict[_Key, Path]]]:
+    """The images, and the masks by their folder's name."""
+    images: dict[_Key, Path] = {}
+    masks: dict[str, dict[_Key, Path]] = defaultdict(dict)
+    loose = []
+    for path in filter(is_image, reading.files):
+        *parents, _ = reading.relative(path).parts
+        stem = _MASK_ENDING.sub("", (path.name if path.suffix[1:].isdigit() else path.stem).lower())
+        for depth, name in reversed(list(enumerate(parents))):
+            key = (*parents[:depth], *parents[depth + 1 :], stem)
+            if name.lower() in _IMAGE_FOLDERS:
+                _enter(images, key, path)
+                break
+            if name.lower() in (*_MASK_FOLDERS, *reading.classes) or kind_of(name):
+                if reading.classes.get(name.lower(), True):
+                    _enter(masks[name], key, path)
+                break
+        else:
+            loose.append(((*parents, stem), path))
+    if not images:
+        # Each mask may lie beside its image instead, as a.png and a_mask.png.
+        for key, path in loose:
+            _enter(masks["masks"] if _MASK_ENDING.search(path.stem.lower()) else images, key, path)
+    return images, masks
+
+
+def _frame_of(key: _Key, images: dict[_Key, Path]) -> tuple[Path, int | None]:
+    if key in images:
+        return images[key], None
+    parts = FRAME_OF_RUN.fullmatch(key[-1])
+    if not parts or not (run := images.get((*key[:-1], parts[1]))):
+        raise ValueError("no image has this mask's name")
+    return run, int(parts[2]) - 1
+
+
+def _colours(reading: Reading) -> _Colours:
+    """From the labelmap.txt that CVAT writes with masks, whose lines begin `name:R,G,B:`."""
+    file = next((file for file in reading.files if file.name == "labelmap.txt"), None)
+    if file is None:
+        return {}
+    lines = (re.match(r"([^#].*?):(\d+,\d+,\d+):", line) for line in lines_of(file))
+    names = {line[2]: line[1] for line in lines if line and line[1] != "background"}
+    kinds = reading.kinds(names, file)
+    return {tuple(map(int, colour.split(","))): kind for colour, kind in kinds.items()}
 
 
 def _enter(files: dict[_Key, Path], key: _Key, path: Path) -> None:
@@ -62,27 +113,44 @@ def _enter(files: dict[_Key, Path], key: _Key, path: Path) -> None:
         raise DataError(f"{files[key]} and {path} share a name, so masks cannot be matched")
 
 
-def _outlines(path: Path, shape: Shape) -> tuple[Polygon, ...]:
+def _outlines(path: Path, shape: Shape, colours: _Colours) -> list[tuple[str | None, Polygon]]:
+    """Each patch, with its kind where its colour tells."""
     with Image.open(path) as image:
+        is_jpeg = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
         if (image.height, image.width) != shape:
             raise ValueError("the mask is not the size of its image")
+        if colours:
+            pixels = np.asarray(image.convert("RGB"))
+            drawn = ((kind, (pixels == colour).all(axis=2)) for colour, kind in colours.items())
+            return [(kind, part) for kind, mask in drawn if kind for part in _patches(mask)]
         if image.mode in ("RGBA", "LA"):
             values = np.asarray(image, float)
             values = values[..., :-1].max(axis=2) * values[..., -1]
         else:
             values = np.atleast_3d(np.asarray(image)).max(axis=2)
         # JPEG scatters faint values around every edge; elsewhere 1, 2, 3 may number the lesions.
-        mask = values > (values.max() / 2 if image.format == "JPEG" else 0)
+        mask = values > (values.max() / 2 if is_jpeg else 0)
+    return [(None, part) for part in _patches(mask)]
+
+
+def _patches(mask: Mask) -> tuple[Polygon, ...]:
     if mask.mean() > 0.5:
         raise ValueError("the mask covers most of the frame; the background must be 0")
     return trace(mask)
 
 
-def _guess(reading: Reading, name: str, extents: list[float]) -> str:
+def _kind(reading: Reading, name: str, extents: list[float], colours: _Colours) -> str:
+    if colours:
+        return LESION if LESION in colours.values() else VESSEL
+    if kind := reading.classes.get(name.lower()) or kind_of(name):
+        return kind
     extent = np.median(extents or [0])
     if _LONGEST_LESION < extent < _SHORTEST_TREE:
-        raise DataError(f"cannot tell what {name}/ marks; rename it to lesions/ or vessels/")
+        raise DataError(
+            f"cannot tell what {name}/ marks; rename it to lesions/ or vessels/, "
+            f"or give --class {name}=lesion"
+        )
     kind = LESION if extent <= _LONGEST_LESION else VESSEL
     detail = f"{name}/ marks {kind}s, by their size; if not, rename it to lesions/ or vessels/"
     reading.notes.append(Note("Masks", detail))

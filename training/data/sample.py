@@ -1,5 +1,6 @@
 """Labelled frames, whatever layout they were read from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings.run import Frame
-from engine.pictures import read_image
+from training.data.images import read_frame
 from training.data.raster import Mask, Polygon, Shape, coverage, rasterise
 
 Region = tuple[Polygon, ...]
@@ -36,6 +37,8 @@ class Sample:
     all_marked: bool = True
     """False where lesions other than the labelled ones may be in view."""
     patient: str | None = None
+    frame_index: int | None = None
+    """From 0, in a DICOM run or a clip."""
 
     @property
     def has_lesions(self) -> bool:
@@ -50,7 +53,7 @@ class Sample:
         return self.segments is not None
 
     def read(self) -> Frame:
-        return read_image(self.path)
+        return read_frame(self.path, self.frame_index)
 
     def lesion_masks(self) -> Mask:
         """Lesions by rows by columns."""
@@ -94,3 +97,9 @@ class Dataset:
             self.test + other.test,
             self.notes + other.notes,
         )
+
+
+def evenly(samples: Sequence[Sample], most: int | None) -> list[Sample]:
+    """Spread over the whole list, since neighbours are often frames of one run."""
+    count = min(len(samples), most or len(samples))
+    return [samples[index * len(samples) // count] for index in range(count)]

@@ -1,5 +1,6 @@
 """Keeping the frames that judge a model out of those that teach it."""
 
+import os
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,28 +16,44 @@ from training.data.twins import TWIN, fingerprint, similar_pairs
 
 _Pairs = dict[tuple[int, int], float]
 
-_VAL_SHARE = 0.2
+_HELD_SHARE = 0.2
+_LACKING = {"val": "No validation split", "test": "No test split"}
 
 
 def separate(reading: Reading) -> Dataset:
     def readable(frame: tuple[Split, Sample]) -> NDArray[np.float32] | None:
         with reading.frame(frame[1].path):
-            return fingerprint(frame[1].path)
+            return fingerprint(frame[1])
         return None
 
     with ThreadPoolExecutor() as pool:
         prints = list(pool.map(readable, reading.frames))
     frames = [f for f, found in zip(reading.frames, prints, strict=True) if found is not None]
     splits, samples = [split for split, _ in frames], [sample for _, sample in frames]
+    if len(samples) > 1 and len({x.patient for x in samples}) == 1 and samples[0].patient:
+        # An anonymiser has given everyone the same ID, or there is nobody else to hold out.
+        reading.notes.append(Note("All frames name one patient", "split by their pixels instead"))
+        samples = [replace(sample, patient=None) for sample in samples]
     pairs = similar_pairs([found for found in prints if found is not None])
     pairs |= _listed_twins(reading, samples)
     notes = reading.notes
-    if "train" in splits and "val" not in splits:
-        held = _hold_out(samples, splits, pairs)
-        splits = ["val" if index in held else split for index, split in enumerate(splits)]
-        notes.append(Note("No validation split", f"frames set aside from training: {len(held)}"))
+    # A set that has splits of its own gets only the one that training cannot do without.
+    lacking: list[Split] = ["val", "test"] if set(splits) == {"train"} else ["val"]
+    wanted = max(1, round(_HELD_SHARE * splits.count("train")))
+    for name in lacking:
+        if "train" in splits and name not in splits:
+            held = _hold_out(samples, splits, pairs, wanted)
+            splits = [name if index in held else split for index, split in enumerate(splits)]
+            notes.append(Note(_LACKING[name], f"frames set aside from training: {len(held)}"))
 
     train = {index: samples[index] for index, split in enumerate(splits) if split == "train"}
+    judged_patients = {
+        x.patient for x, split in zip(samples, splits, strict=True) if split != "train"
+    }
+    for index, sample in list(train.items()):
+        if sample.patient and sample.patient in judged_patients:
+            notes.append(Note("Patients shared between splits, left out of training", sample.name))
+            del train[index]
     for pair, likeness in sorted(pairs.items(), key=lambda item: -item[1]):
         taught, judged = sorted(pair, key=lambda index: splits[index] != "train")
         if taught not in train or splits[judged] == "train":
@@ -58,8 +75,8 @@ def separate(reading: Reading) -> Dataset:
             train[first] = _merge(train[first], train.pop(second))
 
     val, test = (
-        tuple(sample for sample, split in zip(samples, splits, strict=True) if split == wanted)
-        for wanted in ("val", "test")
+        tuple(sample for sample, split in zip(samples, splits, strict=True) if split == name)
+        for name in ("val", "test")
     )
     return Dataset(reading.name, tuple(train.values()), val, test, tuple(dict.fromkeys(notes)))
 
@@ -74,10 +91,9 @@ def _listed_twins(reading: Reading, samples: list[Sample]) -> _Pairs:
     return {(min(pair), max(pair)): 1.0 for pair in known if len(pair) == 2}
 
 
-def _hold_out(samples: list[Sample], splits: list[Split], pairs: _Pairs) -> set[int]:
-    """About a fifth of the training frames: whole patients or runs if they can be told apart."""
+def _hold_out(samples: list[Sample], splits: list[Split], pairs: _Pairs, wanted: int) -> set[int]:
+    """About so many training frames: whole patients or runs if they can be told apart."""
     indices = [index for index, split in enumerate(splits) if split == "train"]
-    wanted = max(1, round(_VAL_SHARE * len(indices)))
     held: set[int] = set()
     for least in (0, TWIN):
         runs = DisjointSet(indices)
@@ -90,7 +106,9 @@ def _hold_out(samples: list[Sample], splits: list[Split], pairs: _Pairs) -> set[
             enough = TWIN if samples[first].patient else least
             if likeness >= enough and first in runs and second in runs:
                 runs.merge(first, second)
-        for run in sorted(runs.subsets(), key=lambda r: zlib.crc32(samples[min(r)].name.encode())):
+        for run in sorted(
+            runs.subsets(), key=lambda r: zlib.crc32(os.fsencode(samples[min(r)].name))
+        ):
             if len(held) < wanted and len(held) + len(run) <= len(indices) / 2:
                 held |= run
         if held:

@@ -1,12 +1,14 @@
 """Finding, from the pixels, frames that occur twice or come from the same run."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+
+from training.data.images import is_still
+from training.data.sample import Sample
 
 TWIN = 0.95
 """The likeness of one frame saved twice; on ARCADE, different frames stay below 0.9."""
@@ -28,9 +30,11 @@ def similar_pairs(prints: Sequence[NDArray[np.float32]]) -> dict[tuple[int, int]
     return pairs
 
 
-def fingerprint(path: Path) -> NDArray[np.float32]:
+def fingerprint(sample: Sample) -> NDArray[np.float32]:
     """A unit vector; the dot product of two is their images' likeness."""
-    with Image.open(path) as image:
+    # Pillow decodes a JPEG at a fraction of its size, which makes a large set quick to check.
+    opened = Image.open(sample.path) if is_still(sample.path) else None
+    with opened or Image.fromarray(255 * sample.read()) as image:
         image.draft("L", (_SIDE, _SIDE))
         ImageOps.exif_transpose(image, in_place=True)
         grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))

@@ -7,15 +7,10 @@ from typing import Any
 import numpy as np
 import yaml
 
+from training.data.classes import seeks_lesions
+from training.data.images import image_shape, is_image
 from training.data.raster import Shape, rectangle
-from training.data.reading import (
-    Label,
-    Reading,
-    image_shape,
-    is_image,
-    seeks_lesions,
-    visible_files,
-)
+from training.data.reading import Label, Reading, lines_of, visible_files
 from training.data.sample import DataError, Note, Split
 
 _SPLIT_KEYS: dict[str, Split] = {"train": "train", "val": "val", "valid": "val", "test": "test"}
@@ -54,7 +49,7 @@ def read_yolo(reading: Reading) -> None:
             if not label_file:
                 topic = "Images without a label file, taken to show nothing"
                 reading.notes.append(Note(topic, str(reading.relative(path))))
-            lines = _lines(label_file) if label_file else []
+            lines = lines_of(label_file) if label_file else []
             shape = image_shape(path)
             labels = [label for line in lines if (label := _label(line, kinds, shape))]
             frames.append((split, path, labels))
@@ -75,7 +70,7 @@ def _description(files: list[Path]) -> tuple[Path, dict[str, Any]] | None:
                 return file, content
     for file in files:
         if file.name in ("classes.txt", "obj.names"):
-            return file, {"names": _lines(file)}
+            return file, {"names": lines_of(file)}
     return None
 
 
@@ -96,7 +91,7 @@ def _listed_images(file: Path, description: dict[str, Any]) -> Iterator[tuple[Sp
             if place.is_dir():
                 yield from ((split, path) for path in visible_files(place) if is_image(path))
             else:
-                yield from ((split, place.parent / line) for line in _lines(place))
+                yield from ((split, place.parent / line) for line in lines_of(place))
 
 
 def _label_file(image: Path) -> Path | None:
@@ -104,14 +99,6 @@ def _label_file(image: Path) -> Path | None:
     places = (Path(head, "labels", tail), image)
     files = (place.with_suffix(suffix) for place in places for suffix in (".txt", ".TXT"))
     return next((file for file in files if file.is_file()), None)
-
-
-def _lines(file: Path) -> list[str]:
-    try:
-        text = file.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(f"{file} is not UTF-8 text") from error
-    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def _label(line: str, kinds: dict[str, str | None], shape: Shape) -> Label | None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from training.data.command import refusing
-from training.evaluation import PAGE_FILE, RESULT_FILE
+from training.data.command import ClassOption, refusing
+from training.evaluation import NO_TEST_SPLIT, PAGE_FILE, RESULT_FILE
 
 if TYPE_CHECKING:
     from training.evaluation.result import Result
@@ -32,13 +32,18 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="The folder for the JSON and the page.")],
     model: Annotated[Path | None, typer.Option(help="A bundle; else the shipped one.")] = None,
     split: Annotated[
-        Split, typer.Option(help="'all' suits a set that the model never trained on.")
-    ] = Split.val,
+        Split | None,
+        typer.Option(
+            help="'all' suits a set that the model never trained on.",
+            show_default="test, or val where there is none",
+        ),
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help="Score only this many frames of each kind of label.")
     ] = None,
     device: Annotated[Device, typer.Option(help="Where the networks run.")] = Device.auto,
     threads: Annotated[int | None, typer.Option(min=1, help="All the cores if absent.")] = None,
+    classes: ClassOption = None,
 ) -> None:
     """Score a bundle on labelled frames, through the engine that `analyze` and `serve` use."""
     from rich.console import Console
@@ -53,7 +58,10 @@ def evaluate(
 
     with refusing(DataError, BundleError, OSError):
         engine = Engine(EngineOptions(model=model, device=device.value, threads=threads))
-        dataset = load(data)
+        dataset = load(data, classes or ())
+        if not split and not dataset.test:
+            typer.echo(NO_TEST_SPLIT, err=True)
+        split = split or (Split.test if dataset.test else Split.val)
         everything = dataset.train + dataset.val + dataset.test
         chosen = {Split.val: dataset.val, Split.test: dataset.test}.get(split, everything)
         if not chosen:

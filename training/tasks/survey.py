@@ -1,26 +1,22 @@
 """The survey network: lesions, labelled vessels, their segments, and what a frame shows."""
 
-import itertools
 import math
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engine.findings.shapes import box_outline
 from engine.images import letterbox
-from engine.inference.bundle import Strict, Thresholds
-from engine.inference.proposers import propose
+from engine.inference.bundle import Strict
 from training.augment.geometry import affine_grid, bent, chance, uniform, warp
 from training.augment.grey import collimate, standardise, vary_exposure
 from training.corpus import GREY, SEGMENT, SIDE_PX
-from training.data.raster import rasterise
-from training.evaluation.masks import pixel_f1
+from training.data.sample import evenly
 from training.recipe import RecipeError
 from training.tasks.survey_frames import survey_frames
 from training.tasks.task import Context, Validation, as_engine_network
+from training.tasks.thresholds import best_by_pixel_f1
 
 _MASK_THRESHOLDS = (0.3, 0.4, 0.5)
 _SCORE_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
@@ -35,6 +31,8 @@ class Settings(Strict):
     """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
     boxed_share: float = Field(default=0.6, ge=0)
     """Frames with boxes for labels are drawn this often, on the scale of `shares`."""
+    validation_frames: int | None = Field(default=None, gt=0)
+    """Validate on at most so many, which a large set of video frames needs on the CPU."""
     teachers: list[str] = Field(default_factory=list)
     """Earlier stages, or "base", whose mean prediction fills in the labels that a frame lacks."""
     teacher_share: float = Field(default=0.3, ge=0, le=1)
@@ -49,11 +47,10 @@ class SurveyTask:
             raise RecipeError(f"A survey network's input_px must be {SIDE_PX}.")
         labelled = [x for x in context.dataset.val if x.has_lesions]
         outlined = [x for x in labelled if not x.boxes_only]
-        self._by_boxes = not outlined
-        self._val = [
-            (letterbox(x.read(), SIDE_PX), np.asarray(x.lesion_masks().any(0)))
-            for x in outlined or labelled
-        ]
+        # Outlines judge better than boxes do, but frames without a lesion cannot judge alone.
+        judges = outlined if any(x.lesions for x in outlined) else labelled
+        judges = evenly(judges, settings.validation_frames)
+        self._val = [(x, letterbox(x.read(), SIDE_PX)) for x in judges]
         if not self._val:
             raise RecipeError("Training the survey needs validation frames with lesion labels.")
         self._frames = survey_frames(
@@ -103,28 +100,8 @@ class SurveyTask:
     def validate(self, network: nn.Module) -> Validation:
         """Pixel F1, mean over frames, at the thresholds that give the most."""
         run = as_engine_network(network, self._context)
-        choices = list(itertools.product(_MASK_THRESHOLDS, _SCORE_THRESHOLDS))
-        totals = dict.fromkeys(choices, 0.0)
-        for view, truth in self._val:
-            outputs = run(view.batch)
-            for mask in _MASK_THRESHOLDS:
-                least = Thresholds(
-                    mask=mask, score=min(_SCORE_THRESHOLDS), min_area_px=_MIN_AREA_PX
-                )
-                lesions = propose("dense", outputs, least, view)
-                by_count: dict[int, float] = {}
-                for score in _SCORE_THRESHOLDS:
-                    regions = [
-                        np.array(box_outline(x.box) if self._by_boxes else x.region)
-                        for x in lesions
-                        if x.score >= score
-                    ]
-                    if len(regions) not in by_count:
-                        by_count[len(regions)] = pixel_f1(rasterise(regions, truth.shape), truth)
-                    totals[mask, score] += by_count[len(regions)] / len(self._val)
-        mask, score = max(choices, key=totals.__getitem__)
-        best = Thresholds(mask=mask, score=score, min_area_px=_MIN_AREA_PX)
-        return Validation(totals[mask, score], best)
+        seen = ((sample, view, run(view.batch)) for sample, view in self._val)
+        return best_by_pixel_f1("dense", seen, _MASK_THRESHOLDS, _SCORE_THRESHOLDS, _MIN_AREA_PX)
 
 
 def _mask_losses(logits: Tensor, targets: Tensor, known: Tensor) -> Tensor:

@@ -89,6 +89,9 @@ def survey_frames(
         [[0.5 * bool(kind), 0.5 * (kind in CONTENTS[1:]), 0] for _, kind, _ in items]
     )
     planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1))])
+    if not any(sample.lesions and not sample.boxes_only for sample in samples):
+        # Alone in their group, a boxed set's few normal frames would fill half of each batch.
+        boxed = labelled[:, 0]
     real_group = torch.where(boxed, 3, torch.where(labelled[:, 0], 0, 1))
     group = torch.cat([real_group, torch.full((simulated,), 2)])
     group_shares = torch.tensor([*shares, boxed_share])

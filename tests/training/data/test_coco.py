@@ -114,7 +114,7 @@ def test_missing_cut_short_and_resized_images_are_named(tmp_path):
     assert len(dataset.val) == 1
     missing, short, resized = sorted(faults(dataset))
     assert "missing" in missing
-    assert "truncated" in short
+    assert "cut short" in short
     assert "the image is 128 x 50" in resized
 
 

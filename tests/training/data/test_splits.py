@@ -72,8 +72,9 @@ def test_listed_twins_count_whatever_their_pixels(tmp_path):
 def test_a_set_without_splits_is_divided_between_runs(tmp_path):
     frames = {f"{run}_{i}": same_run(run, 50 + 2 * run + i) for run in range(10) for i in (0, 1)}
     dataset = mask_set(tmp_path, frames)
-    assert (len(dataset.train), len(dataset.val)) == (16, 4)
-    assert not {x.name[0] for x in dataset.train} & {x.name[0] for x in dataset.val}
+    splits = dataset.train, dataset.val, dataset.test
+    assert [len(split) for split in splits] == [12, 4, 4]
+    assert [len({x.name[0] for x in split}) for split in splits] == [6, 2, 2]
 
 
 def test_check_names_shared_and_broken_frames_and_fails_only_on_broken_ones(tmp_path):

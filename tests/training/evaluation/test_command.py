@@ -77,3 +77,13 @@ def test_a_missing_bundle_or_split_is_refused_with_its_cause(tmp_path):
     ):
         run = invoke("evaluate", tmp_path, "--out", tmp_path / "out", *options)
         assert (run.exit_code, cause in run.output) == (2, True)
+
+
+@pytest.mark.parametrize("splits", [("val", "test"), ("val",)])
+def test_the_test_split_is_scored_by_default_and_its_absence_is_said(tmp_path, splits):
+    for seed, split in enumerate(splits):
+        save(tmp_path / split / "images/a.png", texture(seed))
+        save(tmp_path / split / "lesions/a.png", square_mask())
+    run = invoke("evaluate", tmp_path, "--out", tmp_path / "out", "--threads", 1)
+    assert json.loads((tmp_path / "out" / RESULT_FILE).read_text())["split"] == splits[-1]
+    assert ("no test split" in run.output) == ("test" not in splits)

@@ -7,6 +7,7 @@ import torch
 from engine.images import letterbox
 from engine.inference.networks.offline import v8SegmentationLoss
 from engine.inference.networks.yolo import Yolo
+from engine.inference.outputs import named
 from tests.support.bars import bar_sample
 from training.augment.pas.schemes import HcaScheme, Pas
 from training.data import Dataset
@@ -78,7 +79,7 @@ def test_outputs_that_minimise_the_loss_decode_to_the_lesions(sample, segment, s
     view = letterbox(sample.read(), 128)
 
     def scored():
-        return score([(sample, view, [output.detach().numpy() for output in outputs])]).score
+        return score([(sample, view, named("yolo", [x.detach().numpy() for x in outputs]))]).score
 
     assert scored() < 0.1
     optimiser = torch.optim.Adam(outputs, 0.2)

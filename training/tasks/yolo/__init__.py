@@ -11,9 +11,10 @@ from engine.inference.outputs import named
 from training.augment.pas.schemes import Pas, Scheme
 from training.recipe import RecipeError
 from training.tasks.task import Context, Validation
+from training.tasks.thresholds import Seen
 from training.tasks.yolo.batches import Batches
 from training.tasks.yolo.losses import YoloLoss
-from training.tasks.yolo.scores import Seen, box_fitness, mask_f1
+from training.tasks.yolo.scores import box_fitness, mask_f1
 
 
 class Settings(Strict):

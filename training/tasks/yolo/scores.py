@@ -1,20 +1,12 @@
 """Validation scores, through the engine's own decoding, and the thresholds that score best."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from engine.images import Letterbox
 from engine.inference.bundle import Thresholds
-from engine.inference.outputs import Outputs
 from engine.inference.proposers import propose
-from training.data import Sample
-from training.data.raster import rasterise
 from training.evaluation.boxes import average_precision, mask_boxes, match_boxes
-from training.evaluation.masks import pixel_f1
 from training.tasks.task import Validation
-
-Seen = Iterable[tuple[Sample, Letterbox, Outputs]]
+from training.tasks.thresholds import Seen, best_by_pixel_f1
 
 _SCORES = (np.arange(1, 19) / 20).tolist()
 _MASKS = (0.35, 0.5)
@@ -37,17 +29,4 @@ def box_fitness(frames: Seen) -> Validation:
 
 def mask_f1(frames: Seen) -> Validation:
     """Pixel F1, as the mean over frames, at the best pair of thresholds."""
-    f1 = np.mean([[_f1_by_score(*frame, mask) for mask in _MASKS] for frame in frames], axis=0)
-    mask, score = np.unravel_index(f1.argmax(), f1.shape)
-    return Validation(float(f1.max()), Thresholds(mask=_MASKS[mask], score=_SCORES[score]))
-
-
-def _f1_by_score(sample: Sample, view: Letterbox, outputs: Outputs, mask: float) -> list[float]:
-    lesions = propose("yolo", outputs, Thresholds(mask=mask, score=_SCORES[0]), view)
-    true = np.logical_or.reduce(sample.lesion_masks())
-    found = np.zeros_like(true)
-    by_count = [pixel_f1(found, true)]
-    for lesion in lesions:
-        found |= rasterise([lesion.region], sample.shape)
-        by_count.append(pixel_f1(found, true))
-    return [by_count[sum(x.score >= score for x in lesions)] for score in _SCORES]
+    return best_by_pixel_f1("yolo", frames, _MASKS, _SCORES)

@@ -1,0 +1,78 @@
+"""What the files of labelling tools come down to: an image's name, and named shapes on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from training.data.classes import LESION
+from training.data.images import image_shape, is_image
+from training.data.raster import Mask, Polygon, rectangle, trace
+from training.data.reading import Label, Reading, check_stated_size
+from training.data.sample import Note, Region, Split
+
+Outline = tuple[Region, bool]
+"""The polygons, and whether they are only a box."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    file: Path
+    image_names: Sequence[str]
+    """What the image may be called, likeliest first."""
+    marks: Sequence[tuple[str, Callable[[], Outline]]]
+    """Each class with its shape, which is read only if the class is learned."""
+    size: tuple[object, object] = (None, None)
+    """The width and height that the labels were drawn at."""
+    split: Split | None = None
+    patient: str | None = None
+    all_marked: bool = True
+
+
+def add_drawings(reading: Reading, drawings: Sequence[Drawing]) -> None:
+    names = {name: name for drawing in drawings for name, _ in drawing.marks}
+    if not names:
+        return
+    kinds = reading.kinds(names, reading.folder)
+    seen = set()
+    for drawing in drawings:
+        with reading.frame(drawing.file):
+            path, frame_index = reading.locate(drawing.file, drawing.image_names)
+            seen.add(path)
+            check_stated_size(image_shape(path), *drawing.size)
+            labels = [Label(kind, *read()) for name, read in drawing.marks if (kind := kinds[name])]
+            split = drawing.split or reading.split_of(path.parent, drawing.file.parent)
+            reading.add(
+                split,
+                path,
+                labels,
+                LESION in kinds.values(),
+                drawing.patient,
+                drawing.all_marked,
+                frame_index,
+            )
+    folders = {path.parent for path in seen}
+    for path in reading.files:
+        # These tools save nothing for an image that nobody opened, so it is not known to be normal.
+        if path.parent in folders and path not in seen and is_image(path):
+            topic = "Images without a label file, left out"
+            reading.notes.append(Note(topic, str(reading.relative(path))))
+
+
+def box_around(points: Polygon) -> Outline:
+    (x0, y0), (x1, y1) = points.min(axis=0), points.max(axis=0)
+    return (rectangle(x0, y0, x1, y1),), True
+
+
+def ellipse(centre: Sequence[float], radii: Sequence[float]) -> Polygon:
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    return np.array(centre) + np.array(radii) * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def placed(mask: Mask, left: float, top: float) -> Outline:
+    return tuple(polygon + np.array([left, top]) for polygon in trace(mask)), False
+
+
+def no_area(kind: object) -> ValueError:
+    return ValueError(f"a {kind} encloses nothing; draw a polygon or a box")
