@@ -23,7 +23,8 @@ def spend_if_full(data_dir: Path) -> None:
 def set_aside(data_dir: Path) -> None:
     path = data_dir / RESERVE_FILE
     with suppress(OSError):
-        if not path.exists() and shutil.disk_usage(data_dir).free > 2 * RESERVE_BYTES:
+        is_whole = path.exists() and path.stat().st_size >= RESERVE_BYTES
+        if not is_whole and shutil.disk_usage(data_dir).free > 2 * RESERVE_BYTES:
             path.touch(mode=0o600)
             with path.open("r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)

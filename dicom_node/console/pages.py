@@ -18,7 +18,7 @@ from dicom_node.results.report import content, markup
 from engine.findings import wording
 from storage.errors import StorageError
 from storage.queue import states
-from storage.records import history
+from storage.records import delivery, history
 from storage.status import failed_jobs
 
 AT_A_GLANCE = 6
@@ -72,7 +72,8 @@ def overview(request: Request, visit: Visit) -> Response:
 @router.get("/studies")
 def studies(request: Request, visit: Visit, q: str = "", page: int = 1) -> Response:
     found = history.search_studies(visit.store, q.strip(), page)
-    return render(request, "studies", page=found, q=q)
+    sent = delivery.of_studies(visit.store, [study.study_key for study in found.rows])
+    return render(request, "studies", page=found, q=q, sent=sent)
 
 
 @router.get("/studies/{job_id}")

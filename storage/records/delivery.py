@@ -1,12 +1,15 @@
-"""Where a job's results have got to, as columns for a list of jobs."""
+"""Where a job's results have got to, for lists of jobs and of studies."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from storage.queue.outbox import exists_for_job
 from storage.queue.states import OPEN_DELIVERIES, WAITING_DELIVERIES
-from storage.schema import deliveries, jobs, peers, results
+from storage.records.current import is_current
+from storage.schema import deliveries, instances, jobs, peers, results
+from storage.store import Store
 
 
 def columns() -> list[sa.ColumnElement[Any]]:
@@ -25,6 +28,26 @@ def columns() -> list[sa.ColumnElement[Any]]:
         word.label("delivery"),
         _note().label("delivery_note"),
     ]
+
+
+def of_studies(store: Store, study_keys: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+    """One word and note for each study with results: the worst of its runs'."""
+    found: dict[int, dict[str, str | None]] = {}
+    for job in store.rows(
+        sa.select(instances.c.study_key, *columns())
+        .join_from(jobs, instances)
+        .where(instances.c.study_key.in_(study_keys), jobs.c.state == "analysed")
+        .where(is_current() | exists_for_job(*OPEN_DELIVERIES))
+    ):
+        found.setdefault(job.study_key, {})[job.delivery] = job.delivery_note
+    return {key: _worst(notes) for key, notes in found.items()}
+
+
+def _worst(notes: dict[str, str | None]) -> tuple[str, str | None]:
+    for word in ("not delivered", "waiting"):
+        if word in notes:
+            return word, notes[word]
+    return (next(iter(notes)) if len(notes) == 1 else "partly delivered"), None
 
 
 def _note() -> sa.ScalarSelect[Any]:

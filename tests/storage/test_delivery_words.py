@@ -1,7 +1,7 @@
 from harness.queue import SKIPPED, analyse, arrive, deliver
 from storage.queue import jobs, outbox, peers
 from storage.queue.jobs import Order
-from storage.records import history
+from storage.records import delivery, history
 from storage.status import status
 
 
@@ -32,3 +32,19 @@ def test_only_results_can_be_unsent(store):
     assert words(store, analyse(store)) == ("not sent", None)
     arrive(store, "1.2")
     assert words(store, analyse(store, SKIPPED)) == (None, None)
+
+
+def test_a_study_has_the_worst_of_its_runs(store):
+    def of_study():
+        return delivery.of_studies(store, [key])[key]
+
+    arrive(store, "1.1")
+    key = history.get_job(store, analyse(store)).study_key
+    deliver(store)
+    assert of_study() == ("delivered", None)
+    arrive(store, "1.2", Order())
+    analyse(store)
+    assert of_study() == ("partly delivered", None)
+    arrive(store, "1.3")
+    analyse(store)
+    assert of_study() == ("waiting", "PACS")

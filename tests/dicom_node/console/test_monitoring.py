@@ -134,7 +134,8 @@ def test_lists_tell_delivered_results_from_those_never_sent(tmp_path):
         settled(site.node.store)
         rows = site.api.get("/api/jobs").json()["rows"]
         assert [row["delivery"] for row in rows] == ["not sent", "delivered"]
-        for text in (site.api.get("/jobs").text, command(site.node.config_path, "jobs").output):
+        pages = [site.api.get(path).text for path in ("/jobs", "/studies")]
+        for text in (*pages, command(site.node.config_path, "jobs").output):
             assert re.search(r"not sent.*[> ]delivered", text, re.S)
 
 
