@@ -20,9 +20,8 @@ def read_box_table(reading: Reading) -> None:
     if not table.is_file():
         return
     rows = csv.DictReader(lines_of(table), delimiter="\t", restval="")
-    if absent := [
-        name for name in ("file", "patient", *CORNERS) if name not in (rows.fieldnames or ())
-    ]:
+    rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+    if absent := [name for name in ("file", "patient", *CORNERS) if name not in rows.fieldnames]:
         raise DataError(f"{table}: its first line, split at tabs, names no column {absent[0]!r}")
     rows_of = defaultdict(list)
     for row in rows:
@@ -35,7 +34,7 @@ def read_box_table(reading: Reading) -> None:
                 path,
                 [_label(row) for row in boxes],
                 seeks_lesions=True,
-                patient=boxes[0]["patient"].strip(),
+                patient=boxes[0]["patient"].strip().removesuffix(".0"),
                 all_marked=False,
                 frame_index=int(frame) - 1 if frame else None,
             )

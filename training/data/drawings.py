@@ -41,6 +41,8 @@ def add_drawings(reading: Reading, drawings: Sequence[Drawing]) -> None:
             path, frame_index = reading.locate(drawing.file, drawing.image_names)
             seen.add(path)
             check_stated_size(image_shape(path), *drawing.size)
+            if not all(name for name, _ in drawing.marks):
+                raise ValueError("a shape has no class")
             labels = [Label(kind, *read()) for name, read in drawing.marks if (kind := kinds[name])]
             split = drawing.split or reading.split_of(path.parent, drawing.file.parent)
             reading.add(

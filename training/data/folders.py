@@ -102,8 +102,13 @@ def _colours(reading: Reading) -> _Colours:
     file = next((file for file in reading.files if file.name == "labelmap.txt"), None)
     if file is None:
         return {}
-    lines = (re.match(r"([^#].*?):(\d+,\d+,\d+):", line) for line in lines_of(file))
-    names = {line[2]: line[1] for line in lines if line and line[1] != "background"}
+    names = {}
+    for line in lines_of(file):
+        if parts := re.match(r"([^#].*?): *(\d+, *\d+, *\d+) *:", line):
+            names[parts[2]] = parts[1].strip()
+        elif not line.startswith("#"):
+            raise DataError(f"{file}: {line[:40]!r} does not begin with name:R,G,B:")
+    names = {colour: name for colour, name in names.items() if name != "background"}
     kinds = reading.kinds(names, file)
     return {tuple(map(int, colour.split(","))): kind for colour, kind in kinds.items()}
 

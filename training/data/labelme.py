@@ -34,7 +34,7 @@ def _drawing(file: Path, content: dict[str, Any]) -> Drawing:
     groups = defaultdict(list)
     for number, shape in enumerate(content["shapes"]):
         # The shapes of a group are the parts of one thing.
-        name, group = str(shape["label"]).strip(), shape.get("group_id")
+        name, group = str(shape["label"] or "").strip(), shape.get("group_id")
         groups[name, number if group is None else f"group {group}"].append(shape)
     marks = [(name, partial(_joined, shapes)) for (name, _), shapes in groups.items()]
     size = content.get("imageWidth"), content.get("imageHeight")

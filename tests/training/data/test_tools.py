@@ -206,3 +206,21 @@ def test_dicom_is_split_by_patient_and_one_on_both_sides_is_not_trained_on(tmp_p
 def test_dicom_without_labels_is_refused_with_what_is_read(tmp_path):
     with pytest.raises(DataError, match="has 1 images, and no labels as COCO"):
         load(xa_file(tmp_path / "run.dcm", RUN).parent)
+
+
+@each_tool
+def test_a_shape_without_a_class_is_not_learned_as_background(tmp_path, file):
+    with pytest.raises(DataError, match="a shape has no class"):
+        load(labelled(tmp_path, file, [BOX, ("", *BOX[1:])]))
+
+
+def test_a_table_of_boxes_names_pictures_and_frames_of_runs(tmp_path):
+    save(tmp_path / "train" / "a.png", texture(9))
+    (tmp_path / "val").mkdir()
+    xa_file(tmp_path / "val" / "run.dcm", RUN)
+    rows = ["File|Patient| frame|x0|y0|x1|y1", "train/a.png|1|7|20|10|40|30"]
+    rows.append("val/run.dcm|2|3|20|10|40|30")
+    write(tmp_path / "boxes.tsv", "\n".join(rows).replace("|", "\t"))
+    still, frame = frames_of(load(tmp_path))
+    assert (still.name, frame.name, frame.patient) == ("train/a", "val/run_frame3", "2")
+    assert np.array_equal(np.rint(255 * frame.read()), RUN[2])
