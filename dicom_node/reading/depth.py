@@ -32,6 +32,9 @@ def picture_values(
         patterns >>= max(min(int(number(header, "HighBit") or 0) + 1, room) - bits, 0)
     if sample is None:
         return _lowest_bits(patterns, bits, signed), *_limits(bits, signed)
+    if _step(sample, room, not signed) < _step(sample, room, signed) / 2:
+        # With the wrong Pixel Representation, values wrap round in the middle of their range.
+        signed = not signed
     overlays = _overlay_bits(header, room)
     depths = range(min([bits, *overlays]), room + 1)
     depth = _smoothest(patterns[sample], depths, signed) or bits
@@ -56,11 +59,17 @@ def _overlay_bits(header: Dataset, room: int) -> set[int]:
 
 def _smoothest(patterns: np.ndarray, depths: range, signed: bool) -> int | None:
     """The least depth that gives the smoothest picture; None if none gives a picture."""
-    if patterns.shape[-1] < 2 or not patterns.max() >> depths[0] - signed:
+    if not patterns.max() >> depths[0] - signed:
         return None
-    steps = {d: np.abs(np.diff(_lowest_bits(patterns, d, signed))).mean() for d in depths}
+    steps = {depth: _step(patterns, depth, signed) for depth in depths}
     pictures = [depth for depth in depths if steps[depth] < MAX_PICTURE_STEP * (1 << depth)]
     return min(pictures, key=steps.__getitem__, default=None)
+
+
+def _step(patterns: np.ndarray, bits: int, signed: bool) -> float:
+    """The mean difference between neighbouring pixels, read in this way."""
+    steps = np.diff(_lowest_bits(patterns, bits, signed))
+    return float(np.abs(steps).mean()) if steps.size else 0.0
 
 
 def _lowest_bits(patterns: np.ndarray, bits: int, signed: bool) -> np.ndarray:

@@ -28,7 +28,10 @@ def grey_table(
     """The grey value of every stored pattern. `probe` gives a few frames' patterns."""
     if layout.photometry == "PALETTE COLOR":
         return _palette_table(header, np.arange(1 << 8 * layout.sample_bytes))
-    sample = None if (layout.sample_bytes, layout.bits) == (1, 8) else probe()
+    is_plain = (layout.sample_bytes, layout.bits) == (1, 8) and not header.get(
+        "PixelRepresentation"
+    )
+    sample = None if is_plain else probe()
     values, black, white = picture_values(header, layout, sample, verbatim=verbatim)
     table = np.clip((values - black) / (white - black), 0, 1).astype(np.float32)
     properties = functional_group(header, "FramePixelDataPropertiesSequence")

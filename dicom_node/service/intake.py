@@ -1,5 +1,6 @@
 """Takes a file that has arrived whole: checks it, routes it, and queues or skips it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +41,10 @@ def take(
 
 def examine(config: Config, path: Path, calling_ae: str, called_ae: str) -> tuple[Route, Instance]:
     file = open_dicom(path)
+    if file.header.SOPClassUID in SECONDARY_CAPTURES:
+        # This counts the frames, lest a run whose header omits their number be skipped as a still.
+        with suppress(UnreadableError):
+            locate_pixels(file)
     chosen = route(config, file.header, calling_ae, called_ae)
     if not chosen.skip_reason:
         try:

@@ -10,11 +10,14 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from scipy.ndimage import gaussian_filter
 
+from dicom_node.config import load_config
 from dicom_node.process import process
 from dicom_node.reading.source import open_source
 from dicom_node.results.files import write_objects
+from dicom_node.service.intake import examine
 from engine.errors import UnreadableError
 from harness.findings import FixedEngine, lesion_at
+from harness.node import write_config
 from harness.xa import (
     ENHANCED_XA,
     edited,
@@ -108,6 +111,15 @@ def test_a_picture_of_8_bits_with_a_deeper_label(path, seed, syntax, label, allo
     assert_shows(stored(path, scene(seed), syntax, **wrong), scene(seed))
 
 
+@seeded
+@given(seeds, st.sampled_from([(8, 1), (12, 1), (16, 1), (12, 0), (16, 0)]))
+def test_values_that_are_signed_otherwise_than_stated(path, seed, depth_and_flag):
+    bits, flag = depth_and_flag
+    frames = scene(seed, bits=bits)
+    values = frames if flag else (frames.astype(int) - (1 << bits - 1)).astype(np.int16)
+    assert_shows(stored(path, values, bits=bits, PixelRepresentation=flag), frames, bits)
+
+
 def test_a_lossy_overshoot_does_not_wrap_round_or_darken_the_run(path):
     frames = scene(0, bits=10)
     frames[:, 20:40, 20:40] = np.random.default_rng(0).integers(1010, 1040, (20, 20))
@@ -121,6 +133,13 @@ def test_frames_beyond_the_stated_number_are_read(path, seed, syntax, count, sta
     assert_shows(
         stored(path, scene(seed, count), syntax, NumberOfFrames=stated), scene(seed, count)
     )
+
+
+def test_the_node_takes_a_capture_without_a_count_for_the_run_that_it_is(path):
+    config = load_config(write_config(path.parent))
+    stored(path, scene(0), NumberOfFrames=..., SOPClassUID=uid.SecondaryCaptureImageStorage)
+    route, instance = examine(config, path, "PACS", "ANGIONODE")
+    assert (route.skip_reason, instance.frames) == (None, 3)
 
 
 def test_results_name_the_frame_of_a_run_whose_header_has_no_count(path):
