@@ -1,26 +1,17 @@
-"""Real runs through the whole engine: key frames, skipped runs, and DS from frame to frame.
+"""Real runs through the whole engine: frames shown, skipped runs, and the lesions found.
 
 python -m benchmarks.runs DATA [--model DIR]
 """
 
 import csv
-import statistics
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import typer
 
 from dicom_node.process import process
-from dicom_node.reading.source import open_source
-from engine.findings import Analysis, Box, Lesion, Measurement, Outline
-from engine.findings.run import Frame
-from engine.measure import measure
+from engine.findings import Analysis
 from engine.options import EngineOptions
 from engine.pipeline import Engine
-from engine.temporal.confirm import read_neighbours
-from engine.temporal.key_frame import choose_key_frame
 
 # The phantom shows coronary arteries that are not real, so either outcome is right for it.
 RIGHT_OUTCOMES = {"rca_ecg": ("analysed",), "ge_phantom_calibrated": ("analysed", "skipped")}
@@ -53,26 +44,6 @@ def report_runs(engine: Engine, folder: Path) -> None:
         f"Lesions: {len(lesions)} reported, {sum(bool(x.measurement) for x in lesions)} measured, "
         f"{sum(x.ds_spread is not None for x in lesions)} in more than one frame"
     )
-    print(f"DS between neighbouring frames: {differences(lesions)}")
-
-    # Confirmation removes the lesions that scatter most, which flatters that figure.
-    unconfirmed = [x for name in filled for x in before_confirmation(engine, folder / name)]
-    print(
-        f"The same before confirmation ({len(unconfirmed)} lesions): {differences(unconfirmed)}\n"
-    )
-
-
-def before_confirmation(engine: Engine, path: Path) -> list[Lesion]:
-    run = open_source(path).run
-    key = choose_key_frame(run)
-
-    def measure_in(frame: Frame, box: Box, region: Outline) -> Measurement:
-        aspect = run.pixel_aspect
-        return measure(frame, box, engine.segment_lumen, region=region, pixel_aspect=aspect)
-
-    lesions = [replace(x, observations=()) for x in engine.analyse(run, key.index).lesions]
-    least = engine.options.min_ds_percent
-    return read_neighbours(lesions, run, key, run.frames[key.index], measure_in, least)
 
 
 def report_samples(engine: Engine, folder: Path) -> None:
@@ -88,24 +59,7 @@ def report_samples(engine: Engine, folder: Path) -> None:
 def describe(analysis: Analysis) -> str:
     if analysis.status != "analysed" or analysis.key_index is None:
         return f"{analysis.status}: {analysis.detail or analysis.reason}"
-    readings = [
-        "/".join(f"{y.ds_percent:.0f}" for y in x.observations) or "-" for x in analysis.lesions
-    ]
-    return f"frame {analysis.key_index + 1}, DS by frame: {', '.join(readings) or 'no lesion'}"
-
-
-def differences(lesions: Iterable[Lesion]) -> str:
-    """Between each two successive frames in which a lesion was measured."""
-    points = [
-        abs(a.ds_percent - b.ds_percent) for x in lesions for a, b in pairwise(x.observations)
-    ]
-    if len(points) < 2:
-        return "too few pairs of frames"
-    worst_tenth = statistics.quantiles(points, n=10, method="inclusive")[-1]
-    return (
-        f"median {statistics.median(points):.1f} points, 90th percentile {worst_tenth:.1f}, "
-        f"over {len(points)} pairs"
-    )
+    return f"frame {analysis.key_index + 1}: {list(analysis.lesions) or 'no lesion'}"
 
 
 if __name__ == "__main__":

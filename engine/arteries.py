@@ -34,6 +34,19 @@ NAMES = {
 }
 SEGMENTS = tuple(NAMES)
 """In the order of ARCADE's categories, which is the order of the survey network's channels."""
+PARENTS: dict[str, str | None] = {
+    **{"1": None, "2": "1", "3": "2", "4": "3", "16": "3", "16a": "16", "16b": "16", "16c": "16"},
+    **{"5": None, "6": "5", "7": "6", "8": "7", "9": "6", "9a": "6", "10": "7", "10a": "7"},
+    **{"11": "5", "12": "5", "12a": "11", "12b": "11", "13": "11"},
+    **{"14": "13", "14a": "13", "14b": "13", "15": "13"},
+}
+"""The segment that feeds each one."""
+
+
+def depth_of(segment: str) -> int:
+    """How many segments lie upstream of it."""
+    parent = PARENTS[segment]
+    return 0 if parent is None else 1 + depth_of(parent)
 
 
 def artery_of(segment: str) -> Artery:

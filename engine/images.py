@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 from engine.findings import Outline
 from engine.findings.run import Frame
 
+Map = NDArray[np.float32]
+MAP_PX = 256
+"""The side of the maps on which a run's frames are related to each other."""
+
 
 def resize(image: NDArray[np.float32], width: int, height: int) -> NDArray[np.float32]:
     """Resize without aliasing or a shift of the pixel grid."""
@@ -59,3 +63,11 @@ def outline(mask: NDArray[np.uint8]) -> Outline:
     if len(points) < 3:
         points = max(contours, key=cv2.contourArea)
     return tuple((x, y) for x, y in ((points[:, 0] + 0.5) / 4).tolist())
+
+
+def read_map(image: Map, places: NDArray[np.complexfloating]) -> Map:
+    """The values, of up to four channels, at places given as column + i row."""
+    where = np.ascontiguousarray(np.atleast_2d(places), np.complex64)
+    pairs = where.view(np.float32).reshape(*where.shape, 2)
+    values = cv2.remap(image, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(values, np.float32).reshape(*places.shape, *image.shape[2:])

@@ -1,49 +1,36 @@
-"""Choose a frame, check what it shows, propose lesions, measure them, and confirm them."""
+"""Choose a beat, check what it shows, find suspect places, read them in every frame, and decide."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
-from engine.anatomy.naming import name_artery
+from engine.anatomy.naming import arteries_in_view, name_site, votes_at
 from engine.arrays import run_from_array
 from engine.arteries import Artery
 from engine.cores import usable_cores
 from engine.errors import RequestError
-from engine.findings import (
-    Analysis,
-    Box,
-    Extent,
-    Lesion,
-    Measurement,
-    Outline,
-    Proposal,
-    Settings,
-    severity,
-)
-from engine.findings.run import Frame, Run
+from engine.findings import Analysis, Box, Extent, Lesion, Outline, Proposal, Settings
+from engine.findings.run import Frame, LazyFrames, Run
 from engine.findings.shapes import as_box, box_outline
-from engine.images import Letterbox, letterbox
+from engine.graphics import without_graphics
+from engine.images import letterbox
 from engine.inference.bundle import Role, load_bundle
 from engine.inference.content import why_empty, why_not_coronary
 from engine.inference.lumen import LumenSegmenter
-from engine.inference.outputs import Outputs
 from engine.inference.proposers import propose
 from engine.inference.runtime import choose_device, open_network
+from engine.inference.survey import Survey
 from engine.measure import Unmeasurable, measure
-from engine.measure.regions import diseased_stretch, distinct
 from engine.options import EngineOptions
-from engine.temporal.confirm import Measure, confirm
-from engine.temporal.key_frame import KeyFrame, choose_key_frame
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """What one network made of one frame."""
-
-    view: Letterbox
-    outputs: Outputs
+from engine.temporal.beat import Beat, choose_beat
+from engine.temporal.deciding import decide
+from engine.temporal.film import Film
+from engine.temporal.motion import Motion, follow
+from engine.temporal.observing import Sighting, sight
+from engine.temporal.reporting import as_proposed, reported
+from engine.temporal.suspects import suspects, well_filled
 
 
 class Engine:
@@ -57,6 +44,7 @@ class Engine:
         self._threads = options.threads or usable_cores()
         self._specs = bundle.manifest.networks
         self._proposer: Role = "detector" if "detector" in self._specs else "survey"
+        self._thresholds = self._specs[self._proposer].thresholds
         self._networks = {
             role: open_network(bundle, role, self.device, self._threads) for role in self._specs
         }
@@ -65,53 +53,134 @@ class Engine:
     def analyse(
         self, run: Run | np.ndarray, frame_index: int | None = None, box: Box | None = None
     ) -> Analysis:
-        """Find and measure a run's lesions or, given a box, measure the vessel through it."""
+        """Find and measure a run's lesions or, given a box, measure the vessel through it.
+
+        With a frame or a box, one frame alone is read.
+        """
         if not isinstance(run, Run):
             run = run_from_array(run)
-        count = len(run.frames)
+        count, given = len(run.frames), run.frames
         if frame_index is not None and not 0 <= frame_index < count:
             raise RequestError(f"There is no frame {frame_index + 1}: the run has {count}.")
-        key = choose_key_frame(run, self._threads) if frame_index is None else KeyFrame(frame_index)
-        frame = run.frames[key.index]
-        analysis = Analysis(
-            "analysed",
-            key_index=key.index,
-            calibration=run.calibration,
-            model=self.model,
-            settings=self._settings(frame_index, box),
-            extent=Extent(frame.shape[0], frame.shape[1], count, run.pixel_aspect),
+        run = replace(
+            run, frames=LazyFrames(count, lambda n: without_graphics(given[n]), keep=True)
         )
-        measure_in = partial(self._measure, pixel_aspect=run.pixel_aspect)
-        if box:
-            lesion = _boxed(frame, key.index, box, measure_in, run.pixel_aspect)
-            return replace(analysis, lesions=(lesion,))
-
-        if reason := why_empty(frame):
-            return replace(analysis, status="skipped", reason=reason, key_index=None)
-        survey = self._see("survey", frame, run.pixel_aspect)
-        if reason := why_not_coronary(survey.outputs["content"]):
-            return replace(analysis, status="skipped", reason=reason, key_index=None)
-
-        proposals = self._propose(frame, run.pixel_aspect, survey)
-        measured = [_named(_measured(x, frame, key.index, measure_in), survey) for x in proposals]
-        least = self.options.min_ds_percent
-        mild = [x for x in measured if 0 <= severity(x) < least]
-        kept = distinct([x for x in measured if x not in mild])
-        lesions = confirm(kept, run, key, frame, measure_in, least)
-        return replace(analysis, lesions=lesions, left_out=tuple(distinct(mild)))
+        with ThreadPoolExecutor(self._threads) as pool:
+            beat = choose_beat(run, pool) if frame_index is None else Beat.of_one(frame_index)
+            if box or self.options.method == "skeleton":
+                beat = Beat.of_one(beat.key)
+            rows, columns = run.frames[beat.key].shape
+            analysis = Analysis(
+                "analysed",
+                key_index=beat.key,
+                calibration=run.calibration,
+                model=self.model,
+                settings=self._settings(frame_index, box),
+                extent=Extent(rows, columns, count, run.pixel_aspect),
+            )
+            if box:
+                return replace(analysis, lesions=(self._boxed(run, beat.key, box),))
+            return self._search(analysis, run, beat, pool)
 
     def propose(self, frame: Frame, min_score: float | None = None) -> tuple[Proposal, ...]:
         """The suspect places of a frame with square pixels, whatever it shows."""
-        return self._propose(frame, 1.0, None, min_score)
+        spec = self._specs[self._proposer]
+        view = letterbox(frame, spec.input_px or 512)
+        changes = {} if min_score is None else {"score": min_score}
+        outputs = self._networks[self._proposer](view.batch)
+        return propose(spec.architecture, outputs, spec.thresholds.model_copy(update=changes), view)
 
-    def name_artery(
+    def name_sites(
         self, frame: Frame, regions: Sequence[Outline]
-    ) -> list[tuple[Artery | None, str | None]]:
-        survey = self._see("survey", frame, 1.0)
-        return [_name(region, survey) for region in regions]
+    ) -> list[tuple[Artery | None, tuple[str, ...]]]:
+        film = self._still(Run([frame]), 0)
+        return [name_site(votes_at(film.surveys[0], film.inside(region))) for region in regions]
+
+    def _search(self, analysis: Analysis, run: Run, beat: Beat, pool: Executor) -> Analysis:
+        def survey(index: int) -> Survey:
+            return self._survey(run.frames[index], run.pixel_aspect)
+
+        if reason := why_empty(run.frames[beat.key]):
+            return replace(analysis, status="skipped", reason=reason, key_index=None)
+        surveys = {index: survey(index) for index in beat.read}
+        if reason := why_not_coronary([x.outputs["content"] for x in surveys.values()]):
+            return replace(analysis, status="skipped", reason=reason, key_index=None)
+        beat = well_filled(beat, surveys)
+        frames = {index: run.frames[index] for index in beat.read}
+        surveys = {index: surveys[index] for index in beat.read}
+        motion = follow(run.frames, beat, run.pixel_aspect, pool)
+        film = Film(beat.key, frames, surveys, motion, run.pixel_aspect)
+
+        found = [self._examine(film, x, x.region, pool) for x in suspects(film, self._thresholds)]
+        lesions, left_out = reported(film, found, self.options.min_ds_percent)
+        return replace(
+            analysis,
+            key_index=lesions[0].frame_index if lesions else beat.key,
+            lesions=lesions,
+            left_out=left_out,
+            arteries=arteries_in_view(list(surveys.values())),
+        )
+
+    def _examine(
+        self, film: Film, suspect: Proposal, region: Outline | None, pool: Executor | None = None
+    ) -> list[Lesion]:
+        if self.options.method == "skeleton":
+            return [self._by_skeleton(film, suspect, region)]
+
+        def look(index: int) -> Sighting:
+            moved = film.moved(suspect, index)
+            return sight(film, index, moved.box, region and moved.region, self.segment_lumen)
+
+        sightings = dict(
+            zip(film.frames, (pool.map if pool else map)(look, film.frames), strict=True)
+        )
+        lesions = decide(film, suspect, sightings)
+        return as_proposed(lesions, suspect) if region and len(film.frames) == 1 else lesions
+
+    def _by_skeleton(self, film: Film, suspect: Proposal, region: Outline | None) -> Lesion:
+        artery, segments = name_site(votes_at(film.surveys[film.key], film.inside(suspect.region)))
+        place = {**vars(suspect), "frame_index": film.key, "artery": artery, "segments": segments}
+        try:
+            measurement = measure(
+                film.frames[film.key],
+                suspect.box,
+                self.segment_lumen,
+                region=region,
+                pixel_aspect=film.pixel_aspect,
+                method="skeleton",
+            )
+        except Unmeasurable as refusal:
+            return Lesion(**place, reason=refusal.reason)
+        return Lesion(**place, measurement=measurement)
+
+    def _boxed(self, run: Run, index: int, box: Box) -> Lesion:
+        rows, columns = run.frames[index].shape
+        x0, y0, x1, y1 = box
+        if not (x0 < x1 and y0 < y1 and 0 < (x0 + x1) / 2 < columns and 0 < (y0 + y1) / 2 < rows):
+            raise RequestError(
+                f"The box needs X0 < X1, Y0 < Y1 and its middle within {columns} x {rows}."
+            )
+        shown = as_box((max(x0, 0), max(y0, 0), min(x1, columns), min(y1, rows)))
+        suspect = Proposal(box, 1.0, box_outline(shown))
+        worst, *_ = self._examine(self._still(run, index), suspect, None)
+        return replace(worst, box=shown, score=1.0)
+
+    def _still(self, run: Run, index: int) -> Film:
+        frame = run.frames[index]
+        survey = self._survey(frame, run.pixel_aspect)
+        return Film(index, {index: frame}, {index: survey}, Motion.still(index), run.pixel_aspect)
+
+    def _survey(self, frame: Frame, pixel_aspect: float) -> Survey:
+        view = letterbox(frame, self._specs["survey"].input_px or 512, pixel_aspect)
+        outputs = self._networks["survey"](view.batch)
+        if detector := self._specs.get("detector"):
+            view = letterbox(frame, detector.input_px or 512, pixel_aspect)
+            detected = self._networks["detector"](view.batch)
+            return Survey(outputs, view, propose("yolo", detected, detector.thresholds, view))
+        return Survey(outputs, view)
 
     def _settings(self, frame_index: int | None, box: Box | None) -> Settings:
-        options, thresholds = self.options, self._specs[self._proposer].thresholds
+        options, thresholds = self.options, self._thresholds
         return Settings(
             options.method,
             options.min_ds_percent,
@@ -121,64 +190,3 @@ class Engine:
             frame_index,
             box and as_box(box),
         )
-
-    def _see(self, role: Role, frame: Frame, pixel_aspect: float) -> _Pass:
-        view = letterbox(frame, self._specs[role].input_px or 512, pixel_aspect)
-        return _Pass(view, self._networks[role](view.batch))
-
-    def _propose(
-        self,
-        frame: Frame,
-        pixel_aspect: float,
-        survey: _Pass | None,
-        min_score: float | None = None,
-    ) -> tuple[Proposal, ...]:
-        role = self._proposer
-        seen = survey if survey and role == "survey" else self._see(role, frame, pixel_aspect)
-        spec = self._specs[role]
-        changes = {} if min_score is None else {"score": min_score}
-        thresholds = spec.thresholds.model_copy(update=changes)
-        return propose(spec.architecture, seen.outputs, thresholds, seen.view)
-
-    def _measure(
-        self, frame: Frame, box: Box, region: Outline | None, pixel_aspect: float
-    ) -> Measurement:
-        method = self.options.method
-        return measure(
-            frame, box, self.segment_lumen, region=region, pixel_aspect=pixel_aspect, method=method
-        )
-
-
-def _name(region: Outline, survey: _Pass) -> tuple[Artery | None, str | None]:
-    return name_artery(survey.outputs["segments"], np.array(region) * survey.view.scale)
-
-
-def _named(lesion: Lesion, survey: _Pass) -> Lesion:
-    artery, segment = _name(lesion.region, survey)
-    return replace(lesion, artery=artery, segments=(segment,) if segment else ())
-
-
-def _measured(proposal: Proposal, frame: Frame, index: int, measure_in: Measure) -> Lesion:
-    lesion = partial(Lesion, proposal.box, proposal.score, proposal.region, index)
-    try:
-        return lesion(measure_in(frame, proposal.box, proposal.region))
-    except Unmeasurable as refusal:
-        return lesion(reason=refusal.reason)
-
-
-def _boxed(
-    frame: Frame, index: int, box: Box, measure_in: partial[Measurement], pixel_aspect: float
-) -> Lesion:
-    rows, columns = frame.shape
-    x0, y0, x1, y1 = box
-    if not (x0 < x1 and y0 < y1 and 0 < (x0 + x1) / 2 < columns and 0 < (y0 + y1) / 2 < rows):
-        raise RequestError(
-            f"The box needs X0 < X1, Y0 < Y1 and its middle within {columns} x {rows}."
-        )
-    shown = as_box((max(x0, 0), max(y0, 0), min(x1, columns), min(y1, rows)))
-    try:
-        measurement = measure_in(frame, box, None)
-    except Unmeasurable as refusal:
-        return Lesion(shown, 1.0, box_outline(shown), index, reason=refusal.reason)
-    region = diseased_stretch(measurement, (columns, rows), pixel_aspect)
-    return Lesion(shown, 1.0, region, index, measurement)

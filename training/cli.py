@@ -7,6 +7,7 @@ import typer
 from training.command import train
 from training.data.command import check
 from training.evaluation.command import compare, evaluate
+from training.evaluation.runs.command import evaluate_runs
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -21,5 +22,5 @@ def main() -> None:
         raise typer.Exit(1)
 
 
-for command in (check, train, evaluate, compare):
+for command in (check, train, evaluate, evaluate_runs, compare):
     app.command()(command)

@@ -16,7 +16,6 @@ from dicom_node.process import process
 from dicom_node.reading.source import open_source
 from dicom_node.results.files import write_results
 from engine.findings import Analysis
-from engine.temporal.key_frame import choose_key_frame
 
 
 def one_frame(bench: Bench) -> Iterator[Row]:
@@ -24,7 +23,7 @@ def one_frame(bench: Bench) -> Iterator[Row]:
     stills = []
     for path in bench.runs:
         run = open_source(path).run
-        stills.append(replace(run, frames=[run.frames[choose_key_frame(run, 1).index]]))
+        stills.append(replace(run, frames=[run.frames[bench.engine.analyse(run).key_index]]))
     counts = [len(bench.engine.analyse(still).lesions) for still in stills]
     baseline_s = bench.baseline_s()
     times = [seconds(partial(bench.engine.analyse, still), 3) for still in stills]

@@ -20,7 +20,7 @@ FORMAT = 1
 
 _STORED = tuple(field.name for field in fields(Measurement))
 _DERIVED = ("mld_point", "ds_percent", "area_stenosis_percent")
-_LENGTHS = ("mld", "reference", "length")
+_LENGTHS = ("mld", "reference", "length", "proximal_reference", "distal_reference")
 _REFUSAL_CODES = {words: code for code, words in REFUSALS.items()}
 _CAUSE_CODES = {words: code for code, words in CAUSES.items()}
 
@@ -40,6 +40,7 @@ def to_dict(record: Record) -> Json:
         "model": record.model,
         "settings": record.settings and _settings_dict(record.settings),
         "extent": record.extent and asdict(record.extent),
+        "arteries": record.arteries,
         "key_frame": _shifted(record.key_index, 1),
         "mm_per_pixel": calibration and [calibration.row_mm, calibration.column_mm],
         "calibration": calibration and calibration.method,
@@ -51,15 +52,17 @@ def to_dict(record: Record) -> Json:
 def lesion_dict(record: Record, lesion: Lesion) -> Json:
     measured = lesion.measurement
     figures: Json = {name: measured and getattr(measured, name) for name in (*_STORED, *_DERIVED)}
+    lengths = {name: figures[f"{name}_px"] for name in _LENGTHS}
     return {
         **{name: getattr(lesion, name) for name in ("id", "frame", "kind", "site", "box", "score")},
         **{name: getattr(lesion, name) for name in ("artery", "segment", "segments", "region")},
         "reason": lesion.reason and REFUSALS[lesion.reason],
         "reason_code": lesion.reason,
         **figures,
-        **{f"{name}_mm": measured and record.to_mm(figures[f"{name}_px"]) for name in _LENGTHS},
+        **{f"{name}_mm": None if px is None else record.to_mm(px) for name, px in lengths.items()},
         "curve": measured and vars(measured.curve),
         "ds_spread": lesion.ds_spread,
+        "ds_interval": lesion.ds_interval,
         "observations": [
             {
                 "frame": seen.frame_index + 1,
@@ -99,7 +102,7 @@ def _validator() -> Any:
 def _record_fields(stored: Json) -> Json:
     spacing, settings = stored["mm_per_pixel"], stored.get("settings")
     return {
-        **{name: stored.get(name) for name in ("model", "extent")},
+        **{name: stored.get(name) for name in ("model", "extent", "arteries")},
         **_cause(stored),
         "status": stored["status"],
         "key_index": _shifted(stored["key_frame"], -1),
@@ -128,6 +131,7 @@ def _lesion_fields(stored: Json, key_frame: int) -> Json:
     return {
         **{name: stored[name] for name in ("box", "score", "region", "artery", "ds_spread")},
         "id": stored.get("id", ""),
+        "ds_interval": stored.get("ds_interval"),
         "frame_index": stored.get("frame", key_frame) - 1,
         "measurement": None if words else {x: stored[x] for x in _STORED if x in stored},
         "reason": words and stored.get("reason_code", _REFUSAL_CODES.get(words, "unknown")),

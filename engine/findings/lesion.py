@@ -48,6 +48,8 @@ class Lesion(Proposal):
     observations: tuple[Observation, ...] = ()
     ds_spread: float | None = None
     """The range of DS over the frames in which it was measured, in points."""
+    ds_interval: tuple[float, float] | None = None
+    """Where DS would lie nine times in ten if other frames of this run were read."""
     id: str = ""
     """A UID, which is also its Tracking UID in DICOM. An analysis gives one where it is empty."""
 

@@ -35,6 +35,11 @@ class Measurement:
     lumen: Outline = field(repr=False)
     """One wall at each of the curve's positions, and then the other wall backwards."""
     curve: DiameterCurve = field(repr=False)
+    proximal_reference_px: float | None = None
+    distal_reference_px: float | None = None
+    """The reference at each end of the lesion. With them, the curve runs downstream."""
+    densitometric_area_stenosis_percent: float | None = None
+    """From the depth of the shadow, so it holds for a lumen of any shape."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.mld_px <= self.reference_px < math.inf and self.reference_px > 0):

@@ -11,6 +11,7 @@ Refusal = Literal[
     "too thin",
     "too noisy",
     "inconsistent",
+    "catheter",
     "unknown",
 ]
 REFUSALS: dict[Refusal, str] = {
@@ -22,6 +23,7 @@ REFUSALS: dict[Refusal, str] = {
     "too thin": "the vessel is too thin to measure at this resolution",
     "too noisy": "the vessel is too faint or the image too noisy to find its borders",
     "inconsistent": "its measurements in neighbouring frames disagree",
+    "catheter": "the box lies on the catheter, not on an artery",
     "unknown": "the reason was not kept",
 }
 

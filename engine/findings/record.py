@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from engine.arteries import Artery
 from engine.findings.lesion import Lesion, identified, severity
 from engine.findings.measurement import Method
 from engine.findings.reasons import Cause
@@ -58,6 +59,8 @@ class Record:
     """Narrowings that measure under the settings' `min_ds_percent`, worst first."""
     settings: Settings | None = None
     extent: Extent | None = None
+    arteries: tuple[Artery, ...] | None = None
+    """Those that the run shows filled. None where that was not judged."""
 
     def __post_init__(self) -> None:
         if (self.status == "analysed") != (self.reason is None):

@@ -14,6 +14,7 @@ Frame = NDArray[np.float32]
 CalibrationMethod = Literal["isocentre", "geometry", "fiducial", "header", "given"]
 PLAUSIBLE_PIXEL_MM = (0.04, 0.9)
 """From 2,048 pixels across 8 cm to a matrix too coarse for an artery. 1 mm is a placeholder."""
+KEPT_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,12 @@ class Run:
 
 
 class LazyFrames(Sequence[Frame]):
-    def __init__(self, count: int, decode: Callable[[int], Frame]) -> None:
+    def __init__(self, count: int, decode: Callable[[int], Frame], keep: bool = False) -> None:
+        """With `keep`, the frames that were last asked for stay in memory, up to `KEPT_BYTES`."""
         self._indices = range(count)
         self._decode = decode
+        self._keep = keep
+        self._kept: dict[int, Frame] = {}
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -80,4 +84,11 @@ class LazyFrames(Sequence[Frame]):
         if isinstance(index, slice):
             chosen = self._indices[index]
             return LazyFrames(len(chosen), lambda position: self._decode(chosen[position]))
-        return self._decode(self._indices[index])
+        index = self._indices[index]
+        frame = self._kept.pop(index, None)
+        frame = self._decode(index) if frame is None else frame
+        if self._keep:
+            self._kept[index] = frame
+            for oldest in list(self._kept)[: -max(KEPT_BYTES // frame.nbytes, 1)]:
+                self._kept.pop(oldest, None)
+        return frame

@@ -1,5 +1,6 @@
 """Whether a frame shows a filled coronary artery."""
 
+from collections.abc import Sequence
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -22,8 +23,9 @@ def why_empty(frame: Frame) -> Cause | None:
     return "blank" if frame.min() == frame.max() else None
 
 
-def why_not_coronary(logits: NDArray[np.float32]) -> Cause | None:
-    """The reason to skip a frame, unless a coronary artery is likelier than all else together."""
+def why_not_coronary(frames: Sequence[NDArray[np.float32]]) -> Cause | None:
+    """From frames' logits: the reason to skip, unless a coronary artery is likelier than not."""
+    logits = np.mean(frames, axis=0)
     if logits[0] > np.logaddexp.reduce(logits[1:]):
         return None
     return cast(Cause, CONTENTS[1 + logits[1:].argmax()])

@@ -5,9 +5,8 @@ import numpy as np
 from engine.findings.reasons import Refusal
 from engine.measure.curves import run_around
 from engine.measure.narrowing import Narrowing
-from engine.measure.profile import Fit
+from engine.measure.reading import Reading
 from engine.measure.sections import PER_CALIBRE
-from engine.measure.vessel import Vessel
 
 MILD_LOSS = 0.25
 """Losing less of the diameter than this, a stretch is not plainly diseased."""
@@ -21,55 +20,55 @@ LEAST_CONTRAST_TO_NOISE = 3.5
 """Below this, healthy simulated vessels begin to read as diseased."""
 
 
-def reason_to_refuse(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> Refusal | None:
-    if fit.contrast_to_noise < LEAST_CONTRAST_TO_NOISE:
-        return "too noisy" if fit.contrast_to_noise > 1.5 else "no vessel"
+def reason_to_refuse(reading: Reading, narrowing: Narrowing) -> Refusal | None:
+    if reading.contrast_to_noise < LEAST_CONTRAST_TO_NOISE:
+        return "too noisy" if reading.contrast_to_noise > 1.5 else "no vessel"
     return (
-        _cut_short(vessel, narrowing)
-        or _interrupted(vessel, fit, narrowing)
-        or _overlapped(vessel, narrowing)
-        or _without_reference(vessel, narrowing)
+        _cut_short(reading, narrowing)
+        or _interrupted(reading, narrowing)
+        or _overlapped(reading, narrowing)
+        or _without_reference(reading, narrowing)
     )
 
 
-def _cut_short(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
+def _cut_short(reading: Reading, narrowing: Narrowing) -> Refusal | None:
     """The narrowest point may lie where the vessel cannot be followed."""
-    sections, throat = vessel.sections, narrowing.throat
-    narrowed, last = narrowing.stretch(0.75), len(sections.centre) - 1
+    throat = narrowing.throat
+    narrowed, last = narrowing.stretch(0.75), len(reading.centre) - 1
     is_diseased = narrowing.loss[throat] > MILD_LOSS
-    for end, reached in ((0, narrowed.start == 0), (last, narrowed.stop > last)):
-        if np.abs(np.flatnonzero(vessel.in_lesion) - end).min() > 1.5 * PER_CALIBRE:
+    reaches = narrowed.start == 0, narrowed.stop > last
+    for end, kind, reached in zip((0, last), reading.ends, reaches, strict=True):
+        if np.abs(np.flatnonzero(reading.in_lesion) - end).min() > 1.5 * PER_CALIBRE:
             continue
-        at_edge = not vessel.source.holds(sections.centre[end], 1.5 * sections.calibre_px)
-        if at_edge and reached and narrowing.loss[throat] > MILD_LOSS / 2:
+        if kind == "image edge" and reached and narrowing.loss[throat] > MILD_LOSS / 2:
             return "image edge"
-        if not at_edge and (vessel.in_lesion[end] or (reached and is_diseased)):
+        if kind == "open" and (reading.in_lesion[end] or (reached and is_diseased)):
             return "gap"
     return None
 
 
-def _interrupted(vessel: Vessel, fit: Fit, narrowing: Narrowing) -> Refusal | None:
+def _interrupted(reading: Reading, narrowing: Narrowing) -> Refusal | None:
     throat = narrowing.throat
     near = slice(max(throat - 2, 0), throat + 3)
-    unseen = vessel.sections.width_px[near].min() < 0.05 * narrowing.reference[throat]
-    no_shadow = narrowing.diameter[throat] < 2.5 * np.median(fit.error_px[near])
+    unseen = reading.mask_width[near].min() < 0.05 * narrowing.reference[throat]
+    no_shadow = narrowing.diameter[throat] < 2.5 * np.median(reading.error[near])
     if narrowing.loss[throat] > TIGHTEST_LOSS or (unseen and no_shadow):
         return "gap"
     return None
 
 
-def _overlapped(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
-    sections, throat = vessel.sections, narrowing.throat
-    swollen = sections.width_px > 1.5 * narrowing.reference
-    if np.mean((sections.clear * ~swollen)[vessel.in_lesion]) < 0.3:
+def _overlapped(reading: Reading, narrowing: Narrowing) -> Refusal | None:
+    throat = narrowing.throat
+    swollen = reading.mask_width > 1.5 * narrowing.reference
+    if np.mean((reading.clear * ~swollen)[reading.in_lesion]) < 0.3:
         return "overlap"
     # Under a crossing vessel the lumen may be narrower than beside it, or a whole lesion may hide.
-    hidden = (sections.crossed > 0.5) | swollen
+    hidden = (reading.crossed > 0.5) | swollen
     suspects = list(range(max(throat - 3, 0), min(throat + 4, len(hidden))))
     widest = WIDEST_BRIDGE
     if narrowing.loss[throat] < MILD_LOSS:
         widest *= 0.75
-        suspects.append(int(np.median(np.flatnonzero(vessel.in_lesion))))
+        suspects.append(int(np.median(np.flatnonzero(reading.in_lesion))))
     for index in suspects:
         if hidden[index]:
             run = run_around(hidden, index)
@@ -78,8 +77,8 @@ def _overlapped(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
     return None
 
 
-def _without_reference(vessel: Vessel, narrowing: Narrowing) -> Refusal | None:
-    healthy = vessel.sections.clear @ (np.abs(narrowing.loss) < 0.12)
+def _without_reference(reading: Reading, narrowing: Narrowing) -> Refusal | None:
+    healthy = reading.clear @ (np.abs(narrowing.loss) < 0.12)
     if healthy < 1.2 * PER_CALIBRE:
         return "no reference"
     # A vessel that stays as narrow as its throat may be a smaller one, held to its parent's size.

@@ -77,3 +77,9 @@ def run_around(flags: Flags, index: int) -> slice:
     breaks = np.flatnonzero(~flags)
     before, after = breaks[breaks < index], breaks[breaks > index]
     return slice(before[-1] + 1 if len(before) else 0, after[0] if len(after) else len(flags))
+
+
+def runs_of(flags: Flags) -> list[slice]:
+    """Every unbroken run of true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    return [slice(start, stop) for start, stop in edges.tolist()]

@@ -1,19 +1,20 @@
 """One lesion's figures, from the diameters along its vessel."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from engine.findings import Box, DiameterCurve, Measurement, Method, Outline
 from engine.findings.run import Frame
 from engine.findings.shapes import DECIMALS, as_outline
 from engine.measure.checks import reason_to_refuse
-from engine.measure.curves import Points
+from engine.measure.curves import Points, Values
+from engine.measure.density import area_stenosis_percent
 from engine.measure.narrowing import Narrowing, find_narrowing
-from engine.measure.profile import fit_profiles
-from engine.measure.reference import reference_line
+from engine.measure.reading import Reading, read_vessel
 from engine.measure.refusal import Unmeasurable
-from engine.measure.sections import Sections
 from engine.measure.skeleton import by_skeleton
-from engine.measure.vessel import SegmentLumen, Vessel, find_vessel
+from engine.measure.vessel import SegmentLumen, find_vessel
 
 
 def measure(
@@ -31,34 +32,47 @@ def measure(
     Unmeasurable with the reason where a number could not be trusted.
     """
     vessel = find_vessel(frame, box, region, segment_lumen, pixel_aspect)
-    narrowing = by_skeleton(vessel) if method == "skeleton" else _by_profile(vessel)
-    return _measurement(method, vessel.sections, narrowing, pixel_aspect)
+    if method == "skeleton":
+        sections = vessel.sections
+        centre = sections.centre + sections.offset_px * sections.normal
+        return _measurement(method, centre, sections.normal, by_skeleton(vessel), pixel_aspect)
+    reading = read_vessel(vessel)
+    return measure_reading(reading, find_narrowing(reading), pixel_aspect)
 
 
-def _by_profile(vessel: Vessel) -> Narrowing:
-    sections = vessel.sections
-    relevant = sections.clear * vessel.nearness
-    _, healthy = reference_line(sections.width_px, relevant, vessel.in_lesion)
-    fit = fit_profiles(vessel.source, sections, healthy)
-    narrowing = find_narrowing(fit, sections, relevant, vessel.in_lesion)
-    if reason := reason_to_refuse(vessel, fit, narrowing):
+def measure_reading(
+    reading: Reading, narrowing: Narrowing, pixel_aspect: float, shown: slice = slice(0, None)
+) -> Measurement:
+    """With the outline and curve of the `shown` sections. Raises Unmeasurable with the reason."""
+    if reason := reason_to_refuse(reading, narrowing):
         raise Unmeasurable(reason)
-    return narrowing
+    throat = narrowing.throat - shown.start
+    part = Narrowing(narrowing.diameter[shown], narrowing.reference[shown], throat)
+    measured = _measurement(
+        "profile", reading.centre[shown], reading.normal[shown], part, pixel_aspect
+    )
+    by_density = area_stenosis_percent(reading, narrowing)
+    measured = replace(measured, densitometric_area_stenosis_percent=by_density)
+    if not reading.runs_downstream:
+        return measured
+    proximal, distal = np.round(narrowing.reference[narrowing.stretch(0.1)][[0, -1]], 3).tolist()
+    return replace(measured, proximal_reference_px=proximal, distal_reference_px=distal)
 
 
 def _measurement(
-    method: Method, sections: Sections, narrowing: Narrowing, pixel_aspect: float
+    method: Method, centre: Points, normal: Points, narrowing: Narrowing, pixel_aspect: float
 ) -> Measurement:
     def in_source(points: Points) -> Outline:
         return as_outline(np.column_stack([points.real, points.imag / pixel_aspect]))
 
-    def rounded(values: np.ndarray) -> tuple[float, ...]:
+    def rounded(values: Values) -> tuple[float, ...]:
         return tuple(np.round(values.astype(float), DECIMALS).tolist())
 
     diameter, reference, throat = narrowing.diameter, narrowing.reference, narrowing.throat
-    centre = sections.centre + narrowing.offset * sections.normal
-    left, right = (centre + side * diameter / 2 * sections.normal for side in (-1, 1))
-    position = np.arange(len(centre)) * sections.step_px
+    left, right = (centre + side * diameter / 2 * normal for side in (-1, 1))
+    # Along the vessel's course: the sideways steps of an eccentric lumen add no length.
+    steps = np.abs((np.diff(centre) * normal[1:].conj()).imag)
+    position = np.concatenate([[0], np.cumsum(steps)])
     start, end = rounded(position[narrowing.stretch(0.1)][[0, -1]])
     one_wall, other_wall = in_source(np.array([left[throat], right[throat]]))
     return Measurement(

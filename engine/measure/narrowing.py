@@ -1,28 +1,29 @@
-"""From each section's fitted diameter to a smooth curve, its reference and its throat."""
+"""From each section's diameter to a smooth curve, its reference and its throats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from engine.measure.curves import Flags, Values, ramp, run_around, smooth
-from engine.measure.profile import Fit
+from engine.measure.curves import Flags, Values, ramp, run_around, runs_of, smooth
+from engine.measure.reading import Reading
 from engine.measure.reference import reference_line
-from engine.measure.sections import PER_CALIBRE, Sections
+from engine.measure.sections import PER_CALIBRE
 
-POOR_MISFIT = (1.8, 2.8)
-POOR_STEEPNESS = (0.6, 1.2)
-"""Over these ranges a section's fit gives way to the mask."""
 SMOOTHING = 0.33
 SMOOTHING_RANGE = (1.8, 6.0)
 """In sections."""
+PLAIN_LOSS = 0.2
+"""A narrowing that loses this much is followed out of its box, to its true throat."""
+FURTHEST_OUT = 2 * PER_CALIBRE
+SEPARATE_LOSS = 0.25
+RECOVERY = 0.5
+"""Two narrowings are separate if, between them, this share of the milder one's loss is regained."""
 
 
 @dataclass(frozen=True)
 class Narrowing:
     """One value a section, in pixels."""
 
-    offset: Values
     diameter: Values
     reference: Values
     throat: int
@@ -39,18 +40,16 @@ class Narrowing:
         return run_around(loss > depth * loss[self.throat], self.throat)
 
 
-def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Flags) -> Narrowing:
-    """`relevant` weighs the sections that may serve for the reference."""
-    # The edge of the diaphragm or of a bone is no sloping plane, and pinches a healthy vessel.
-    spoilt = np.maximum(ramp(fit.misfit, *POOR_MISFIT), ramp(fit.steepness, *POOR_STEEPNESS))
-    clear = sections.clear * (1 - cv2.dilate(spoilt[None], np.ones((1, 5), np.uint8))[0])
-    weights = (0.6 + 0.4 * clear) / np.maximum(fit.misfit * clear, 1) ** 2
-    offset = smooth(_bridged(fit.offset_px, sections.offset_px, clear), 0.2 * PER_CALIBRE, weights)
-    fitted = _bridged(fit.diameter_px, sections.width_px, clear)
+def find_narrowing(reading: Reading, follow_out: bool = True) -> Narrowing:
+    """The worst one in the reading's lesion, however mild."""
+    fitted, weights, in_lesion = reading.diameter, reading.weight, reading.in_lesion
+    relevant, forks = reading.clear * reading.nearness, _forks(reading)
     diameter = smooth(fitted, 0.25 * PER_CALIBRE, weights, degree=2)
-    reference, _ = reference_line(diameter, relevant, in_lesion)
+    reference, _ = reference_line(diameter, relevant, in_lesion, forks)
     # The distal end of a long box may be thinner than its lesion, by taper alone.
-    rough = Narrowing(offset, diameter, reference, _least(diameter / reference, in_lesion))
+    rough = Narrowing(diameter, reference, _least(diameter / reference, in_lesion))
+    if follow_out:
+        rough, in_lesion = _followed_out(rough, in_lesion)
 
     # The shoulders of a long lesion look almost healthy, and would drag the reference down.
     narrowed = rough.stretch(0.5)
@@ -58,17 +57,17 @@ def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Fl
     away = np.abs(np.arange(len(diameter)) - (narrowed.start + narrowed.stop - 1) / 2)
     away /= min(length, 5 * PER_CALIBRE, len(diameter) / 3)
     shoulders = ramp(away, 1.1, 0.7) * ramp(rough.loss[rough.throat], 0.1, 0.2)
-    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders), in_lesion)
+    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders), in_lesion, forks)
 
     # Smoothing fills in a short lesion, and without it the least of many noisy diameters in a
     # long one is too small. This window balances the two errors of a local quadratic fit.
     depth = max(rough.loss[rough.throat], 0.02) * reference[rough.throat]
-    sigma = SMOOTHING * length * (fit.error_px[rough.throat] / depth) ** (2 / 9)
+    sigma = SMOOTHING * length * (reading.error[rough.throat] / depth) ** (2 / 9)
     # A dip that barely stands out of the noise is smoothed more, however short it is.
-    least = SMOOTHING_RANGE[0] + 3 * float(ramp(depth / fit.error_px[rough.throat], 6, 2))
+    least = SMOOTHING_RANGE[0] + 3 * float(ramp(depth / reading.error[rough.throat], 6, 2))
     diameter = smooth(fitted, min(max(sigma, least), SMOOTHING_RANGE[1]), weights, degree=2)
     # The image is blurred along the vessel too; this undoes that to first order.
-    diameter = np.maximum(2 * diameter - smooth(diameter, fit.blur_along), 0)
+    diameter = np.maximum(2 * diameter - smooth(diameter, reading.blur_along), 0)
 
     candidates = np.zeros(len(diameter), bool)
     candidates[rough.stretch(0.8)] = True
@@ -76,13 +75,39 @@ def find_narrowing(fit: Fit, sections: Sections, relevant: Values, in_lesion: Fl
     if diameter[throat] > reference[throat]:
         # Nothing in the box is narrowed, and DS is not to be negative.
         reference = reference / reference[throat] * diameter[throat]
-    return Narrowing(offset, diameter, reference, throat)
+    return Narrowing(diameter, reference, throat)
 
 
-def _bridged(fitted: Values, masked: Values, clear: Values) -> Values:
-    """Where the fit is spoilt, the mask's value, corrected as it is nearby."""
-    correction = smooth(fitted - masked, 0.7 * PER_CALIBRE, clear + 1e-3)
-    return clear * fitted + (1 - clear) * (masked + correction)
+def further_narrowings(reading: Reading, worst: Narrowing) -> list[Reading]:
+    """The reading again for each other separate narrowing, with that alone as its lesion."""
+    loss, sections = worst.loss, np.arange(len(worst.loss))
+    throats, found = [worst.throat], []
+    peaks = (loss > SEPARATE_LOSS) & (loss >= np.roll(loss, 1)) & (loss >= np.roll(loss, -1))
+    for peak in sorted(np.flatnonzero(peaks & reading.in_lesion).tolist(), key=lambda n: -loss[n]):
+        own = run_around(loss > RECOVERY * loss[peak], peak)
+        if not any(own.start <= throat < own.stop for throat in throats):
+            throats.append(peak)
+            in_lesion = (own.start <= sections) & (sections < own.stop) & reading.in_lesion
+            found.append(replace(reading, in_lesion=in_lesion))
+    return found
+
+
+def _followed_out(rough: Narrowing, in_lesion: Flags) -> tuple[Narrowing, Flags]:
+    """Where a box holds only a narrowing's flank, its throat lies just outside."""
+    if rough.loss[rough.throat] < PLAIN_LOSS:
+        return rough, in_lesion
+    same = np.zeros(len(in_lesion), bool)
+    same[rough.stretch(0.8)] = True
+    same &= np.abs(np.arange(len(same)) - rough.throat) <= FURTHEST_OUT
+    return replace(rough, throat=_least(-rough.loss, same)), in_lesion | same
+
+
+def _forks(reading: Reading) -> list[float] | None:
+    """Where another vessel merges with one wall. A crossing meets both."""
+    if not reading.runs_downstream:
+        return None
+    merging = runs_of(reading.clear < 0.6)
+    return [(x.start + x.stop - 1) / 2 for x in merging if reading.crossed[x].mean() < 0.4]
 
 
 def _least(values: Values, among: Flags) -> int:

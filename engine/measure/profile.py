@@ -54,6 +54,8 @@ class Fit:
     diameter_px: Values
     error_px: Values
     """The standard error of each diameter."""
+    density: Values
+    """The attenuation per unit of depth, in a unit of this fit's own."""
     misfit: Values
     """Each section's residual over the usual one."""
     steepness: Values
@@ -163,6 +165,7 @@ def fit_profiles(source: Patch, sections: Sections, healthy: Values) -> Fit:
         offset_px=model.offset * calibre,
         diameter_px=diameter,
         error_px=diameter * np.sqrt(covariance[:, 1, 1]),
+        density=model.density,
         misfit=np.sqrt(variance / noise),
         steepness=np.hypot(np.gradient(smooth(level, 1.5)) * PER_CALIBRE, slope) / contrast,
         blur_along=float(np.hypot(model.blur * PER_CALIBRE, ALONG_BLUR)),

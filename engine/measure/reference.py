@@ -1,5 +1,7 @@
 """The diameter the vessel would have without its disease."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from engine.measure.curves import Flags, Values, quantile, ramp
@@ -7,15 +9,24 @@ from engine.measure.sections import PER_CALIBRE
 
 FLATNESS = 60.0
 """Holds the taper near zero where the healthy sections are few and close together."""
+STEP_STIFFNESS = 1.0
+"""The same for a step at a fork."""
+STEP_CALIBRES = 0.5
+"""A step is spread this far to each side of its fork."""
 HEALTHY_QUANTILE = 0.7
 
 
-def reference_line(diameter: Values, weights: Values, in_lesion: Flags) -> tuple[Values, Values]:
-    """A straight taper through the healthy sections, and how healthy each section is.
+def reference_line(
+    diameter: Values, weights: Values, in_lesion: Flags, forks: Sequence[float] | None = None
+) -> tuple[Values, Values]:
+    """A taper through the healthy sections, and how healthy each section is.
 
-    Narrowed sections drop out sooner than widened ones, which are take-offs and ectasia.
+    Narrowed sections drop out sooner than widened ones, which are take-offs and ectasia. `forks`
+    are the sections at which branches leave, given only where the sections run downstream. The
+    line then never widens, and may step down at each fork.
     """
-    along = (np.arange(len(diameter)) - np.flatnonzero(in_lesion).mean()) / PER_CALIBRE
+    origin = np.flatnonzero(in_lesion).mean()
+    along = (np.arange(len(diameter)) - origin) / PER_CALIBRE
     # Each side starts from its own level, or a branch would be held to its parent's diameter.
     before, after = (
         quantile(diameter, HEALTHY_QUANTILE, weights * side) for side in (along <= 0, along >= 0)
@@ -23,13 +34,28 @@ def reference_line(diameter: Values, weights: Values, in_lesion: Flags) -> tuple
     overall = quantile(diameter, HEALTHY_QUANTILE, weights)
     in_view = np.where(along < 0, weights @ (along < 0), weights @ (along >= 0))
     seen = ramp(in_view / PER_CALIBRE, 0.8, 2)
-    line = overall + seen * (np.where(along < 0, before, after) - overall) + 1e-3
+    line: Values = overall + seen * (np.where(along < 0, before, after) - overall) + 1e-3
+
+    places = (np.array(forks or []) - origin) / PER_CALIBRE
+    steps = ramp(along - places[:, None], -STEP_CALIBRES, STEP_CALIBRES)
+    terms = np.vstack([along, steps])
+    stiffness = np.array([FLATNESS] + [STEP_STIFFNESS] * len(steps))
     for slack in (2, 1.5, 1.5, 1.3):
         excess = (diameter / line - 1) / slack
         healthy = weights * ramp(excess, -0.16, -0.04) * ramp(excess, 0.3, 0.12)
-        used = healthy + 1e-9
-        middle, mean = used @ along / used.sum(), used @ diameter / used.sum()
-        lever = used * (along - middle)
-        slope = lever @ diameter / (lever @ (along - middle) + FLATNESS)
-        line = np.maximum(mean + slope * (along - middle), 0.3 * mean + 1e-3)
+        line = _fitted(diameter, healthy + 1e-9, terms, stiffness, only_falls=forks is not None)
     return line, healthy
+
+
+def _fitted(
+    diameter: Values, weights: Values, terms: Values, stiffness: Values, only_falls: bool
+) -> Values:
+    """Ridge regression. With `only_falls`, terms that would make the line rise are left out."""
+    mean = weights @ diameter / weights.sum()
+    terms = terms - (terms @ weights / weights.sum())[:, None]
+    while True:
+        lever = terms * weights
+        gains = np.linalg.solve(lever @ terms.T + np.diag(stiffness), lever @ diameter)
+        if not (only_falls and (gains > 0).any()):
+            return np.maximum(mean + gains @ terms, 0.3 * mean + 1e-3)
+        terms, stiffness = terms[gains <= 0], stiffness[gains <= 0]

@@ -1,11 +1,8 @@
-"""Outlines of diseased stretches that no proposer drew, and proposals that prove to be one."""
-
-import math
-from collections.abc import Sequence
+"""The outline of a diseased stretch, from its measurement."""
 
 import numpy as np
 
-from engine.findings import Lesion, Measurement, Outline
+from engine.findings import Measurement, Outline
 from engine.findings.shapes import as_outline
 
 
@@ -23,18 +20,3 @@ def diseased_stretch(measured: Measurement, size: tuple[int, int], pixel_aspect:
     normal *= (radius / np.maximum(np.hypot(*normal.T), 1e-9))[:, None]
     points = np.vstack([centre + normal, (centre - normal)[::-1]]) / square
     return as_outline(np.clip(points, 0, size))
-
-
-def distinct(lesions: Sequence[Lesion]) -> list[Lesion]:
-    """Of lesions that come surest first and share their narrowest point, keep the first."""
-    kept: list[Lesion] = []
-    for lesion in lesions:
-        if not any(_same_throat(lesion.measurement, other.measurement) for other in kept):
-            kept.append(lesion)
-    return kept
-
-
-def _same_throat(one: Measurement | None, other: Measurement | None) -> bool:
-    if not (one and other):
-        return False
-    return math.dist(one.mld_point, other.mld_point) < min(one.reference_px, other.reference_px) / 2

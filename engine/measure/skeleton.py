@@ -31,4 +31,4 @@ def by_skeleton(vessel: Vessel) -> Narrowing:
     peaks = np.flatnonzero((values >= padded[:-2]) & (values >= padded[2:]))
     between = indices[peaks[0] : peaks[-1] + 1]
     throat = int(between[np.argmin(diameter[between])])
-    return Narrowing(sections.offset_px, diameter, np.full(len(diameter), values.max()), throat)
+    return Narrowing(diameter, np.full(len(diameter), values.max()), throat)

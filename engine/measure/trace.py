@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from engine.findings.run import Frame
+from engine.images import read_map
 from engine.measure.curves import Points, Values, ramp
 from engine.measure.refusal import Unmeasurable
 
@@ -80,11 +81,6 @@ def _ridge(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(ridge) * (0.5 + 0.5 * ridge), deepest
 
 
-def _read(image: np.ndarray, points: Points) -> np.ndarray:
-    where = points.astype(np.complex64, copy=False).view(np.float32).reshape(*points.shape, 2)
-    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
 def _seed(
     guide: np.ndarray, points: Points, distance: Values, diagonal: complex
 ) -> tuple[complex, complex]:
@@ -93,7 +89,7 @@ def _seed(
     points, distance = points[near], distance[near]
     headings = np.exp(1j * np.pi * np.arange(16) / 16)
     lines = headings[:, None] * np.linspace(-12, 12, 9)
-    along = _read(guide, points[:, None] + lines.ravel()).reshape(len(points), *lines.shape)
+    along = read_map(guide, points[:, None] + lines.ravel()).reshape(len(points), *lines.shape)
     # Where two vessels cross in the middle, a tight box lies along the one that is meant.
     fits_box = np.abs(headings.real) * diagonal.real + np.abs(headings.imag) * diagonal.imag
     score = along.mean(axis=2) + 0.5 * fits_box / abs(diagonal) - 0.03 * distance[:, None]
@@ -110,7 +106,7 @@ def _walk(
     missing = 0
     while missing <= LONGEST_GAP_STEPS:
         paths = at + heading * FAN
-        best = paths[(_read(guide, paths) @ NEARNESS - FAN_COST).argmax()]
+        best = paths[(read_map(guide, paths) @ NEARNESS - FAN_COST).argmax()]
         for point in best[:2].tolist():
             row, column = round(point.imag), round(point.real)
             if not (0 <= row < rows and 0 <= column < columns and unvisited[row, column]):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from engine.anatomy.naming import name_artery
+from engine.anatomy.naming import name_site
 from engine.arteries import SEGMENTS, artery_of
 from engine.findings.run import Run
 from engine.images import resize
@@ -98,17 +98,15 @@ def test_a_frame_or_box_outside_the_run_is_refused(engine, simulated, choice):
         engine.analyse(simulated.run, **choice)
 
 
-def test_an_artery_is_named_only_where_sure():
-    region = np.array([[8.0, 8], [40, 8], [40, 24], [8, 24]])
-
+def test_a_site_is_named_only_as_closely_as_is_sure():
     def named(*segments):
-        logits = np.zeros((1 + len(SEGMENTS), 8, 8), np.float32)
-        logits[[1 + SEGMENTS.index(segment) for segment in segments]] = 12
-        return name_artery(logits, region)
+        return name_site(np.array([segments.count(name) for name in SEGMENTS], float))
 
-    assert named("12a") == ("circumflex", "12a")
-    assert named("6", "7") == ("LAD", None)
-    assert named("6", "11") == (None, None)
+    assert named("12a") == ("circumflex", ("12a",))
+    assert named("7", "6") == ("LAD", ("6", "7"))
+    assert named("6", "7", "8", "9") == ("LAD", ())
+    assert named("6", "11") == (None, ("6", "11"))
+    assert named("2", "7") == (None, ())
     assert [artery_of(x) for x in ("4", "16c", "5", "10a", "15")] == [
         *("RCA", "RCA", "left main", "LAD", "circumflex")
     ]

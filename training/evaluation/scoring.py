@@ -49,7 +49,7 @@ def score(engine: Engine, samples: Iterable[Sample]) -> Scores:
         if sample.has_vessels:
             scores.lumen[sample.name] = score_lumen(sample, frame, engine.segment_lumen)
         if sample.has_segments:
-            scores.names.append(name_stretches(sample, frame, engine.name_artery))
+            scores.names.append(name_stretches(sample, frame, engine.name_sites))
     return scores
 
 

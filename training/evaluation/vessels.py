@@ -19,7 +19,7 @@ from training.data.raster import Mask, rasterise, trace
 from training.evaluation.masks import mask_metrics
 from training.evaluation.statistics import Estimate, Row, pooled, share
 
-NameArtery = Callable[[Frame, Sequence[Outline]], Sequence[tuple[str | None, str | None]]]
+NameArtery = Callable[[Frame, Sequence[Outline]], Sequence[tuple[str | None, tuple[str, ...]]]]
 
 STRETCH_PX = 80
 """In a frame of the usual size; about the median length of an ARCADE lesion."""
@@ -30,7 +30,8 @@ CROPS = 3
 class Naming:
     true_segment: str
     artery: str | None
-    segment: str | None
+    segments: tuple[str, ...]
+    """One, a pair where both are possible, or none."""
 
 
 def name_stretches(sample: Sample, frame: Frame, name_artery: NameArtery) -> list[Naming]:
@@ -53,8 +54,10 @@ def summarise_names(frames: Sequence[Sequence[Naming]]) -> dict[str, Estimate]:
             "asked": len(names),
             "arteries": sum(x.artery is not None for x in names),
             "right_arteries": sum(x.artery == artery_of(x.true_segment) for x in names),
-            "segments": sum(x.segment is not None for x in names),
-            "right_segments": sum(x.segment == x.true_segment for x in names),
+            "segments": sum(len(x.segments) == 1 for x in names),
+            "right_segments": sum(x.segments == (x.true_segment,) for x in names),
+            "sites": sum(bool(x.segments) for x in names),
+            "right_sites": sum(x.true_segment in x.segments for x in names),
         }
         for names in frames
     ]
@@ -65,6 +68,8 @@ def summarise_names(frames: Sequence[Sequence[Naming]]) -> dict[str, Estimate]:
             "arteries_right": share(total["right_arteries"], total["arteries"]),
             "segments_named": share(total["segments"], total["asked"]),
             "segments_right": share(total["right_segments"], total["segments"]),
+            "segments_or_pairs_named": share(total["sites"], total["asked"]),
+            "segments_or_pairs_right": share(total["right_sites"], total["sites"]),
         },
     )
 

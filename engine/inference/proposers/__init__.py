@@ -22,9 +22,12 @@ def propose(
     architecture: Architecture, outputs: Outputs, thresholds: Thresholds, view: Letterbox
 ) -> tuple[Proposal, ...]:
     """In the source's coordinates, surest first."""
-    found = sorted(PROPOSERS[architecture](outputs, thresholds), key=lambda x: -x.score)
-    in_source = (_to_source(proposal, view) for proposal in found)
-    return tuple(x for x in in_source if x.box[0] < x.box[2] and x.box[1] < x.box[3])
+    return in_source(PROPOSERS[architecture](outputs, thresholds), view)
+
+
+def in_source(proposals: list[Proposal], view: Letterbox) -> tuple[Proposal, ...]:
+    moved = (_to_source(x, view) for x in sorted(proposals, key=lambda x: -x.score))
+    return tuple(x for x in moved if x.box[0] < x.box[2] and x.box[1] < x.box[3])
 
 
 def _to_source(proposal: Proposal, view: Letterbox) -> Proposal:

@@ -17,7 +17,11 @@ _DIP = 0.2
 
 
 def decode(outputs: Outputs, thresholds: Thresholds) -> list[Proposal]:
-    coarse = sigmoid(outputs["masks"][LESION])
+    return hills(sigmoid(outputs["masks"][LESION]), thresholds)
+
+
+def hills(coarse: NDArray[np.float32], thresholds: Thresholds) -> list[Proposal]:
+    """From the chance of a lesion, at half the resolution of the coordinates that come back."""
     side_px = _STRIDE_PX * len(coarse)
     probability = resize(coarse, side_px, side_px)
     mask = (probability >= thresholds.mask).astype(np.uint8)
@@ -27,7 +31,7 @@ def decode(outputs: Outputs, thresholds: Thresholds) -> list[Proposal]:
         patch = np.zeros((height, width), np.uint8)
         cv2.drawContours(patch, [contour], 0, 1, cv2.FILLED, offset=(-x, -y))
         values = probability[y : y + height, x : x + width] * patch
-        for part in _hills(values, thresholds.mask):
+        for part in _shared_out(values, thresholds.mask):
             score = float(values[part].mean())
             if score >= thresholds.score and part.sum() >= thresholds.min_area_px:
                 left, top, across, down = cv2.boundingRect(part.astype(np.uint8))
@@ -37,7 +41,7 @@ def decode(outputs: Outputs, thresholds: Thresholds) -> list[Proposal]:
     return lesions
 
 
-def _hills(values: NDArray[np.float32], foot: float) -> list[Mask]:
+def _shared_out(values: NDArray[np.float32], foot: float) -> list[Mask]:
     """Share out a patch among its peaks. Only the worst narrowing of a lesion gets measured."""
     peaks: list[Mask] = []
     for level in np.arange(foot + 0.02, values.max() - _DIP, 0.04):

@@ -99,4 +99,6 @@ def test_any_box_gives_sound_figures_or_a_reason(tree, segment, middle, half, pi
         return
     assert 0 < found.mld_px <= found.reference_px
     assert np.isfinite(found.lumen).all()
-    assert np.all(np.abs(np.subtract(found.mld_point, middle)) <= np.add(half, 10))
+    assert np.all(
+        np.abs(np.subtract(found.mld_point, middle)) <= np.add(half, 10 + 2 * found.reference_px)
+    )

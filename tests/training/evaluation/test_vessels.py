@@ -31,16 +31,16 @@ def test_each_segment_is_asked_about_through_a_lesion_sized_stretch_of_itself():
         for region in regions:
             assert STRETCH_PX / 2 <= np.ptp(region, axis=0).max() <= STRETCH_PX + 1
             (label,) = np.unique(SAMPLE.segment_map()[rasterise([region], frame.shape)])
-            yield None, SEGMENTS[label - 1]
+            yield None, (SEGMENTS[label - 1],)
 
     found = name_stretches(SAMPLE, FRAME, name_by_label)
-    assert found == [Naming("7", None, "7"), Naming("2", None, "2")]
+    assert found == [Naming("7", None, ("7",)), Naming("2", None, ("2",))]
 
 
 def test_right_is_a_share_of_those_named():
     frames = [
-        [Naming("7", "LAD", "7"), Naming("9a", "LAD", None), Naming("11", "LAD", "6")],
-        [Naming("16b", None, None)],
+        [Naming("7", "LAD", ("7",)), Naming("9a", "LAD", ("9", "9a")), Naming("11", "LAD", ("6",))],
+        [Naming("16b", None, ())],
     ]
     assert {name: x.value for name, x in summarise_names(frames).items()} == pytest.approx(
         {
@@ -48,6 +48,8 @@ def test_right_is_a_share_of_those_named():
             "arteries_right": 2 / 3,
             "segments_named": 0.5,
             "segments_right": 0.5,
+            "segments_or_pairs_named": 0.75,
+            "segments_or_pairs_right": 2 / 3,
         }
     )
     assert confusion(frames) == {"LAD": {"LAD": 2}, "RCA": {"unnamed": 1}, "circumflex": {"LAD": 1}}

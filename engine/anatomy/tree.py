@@ -1,0 +1,51 @@
+"""The coronary tree as a whole: where it begins, and how far downstream each place lies."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from skimage.graph import MCP_Geometric
+
+from engine.arteries import SEGMENTS, depth_of
+from engine.images import MAP_PX, Map, read_map, resize
+from engine.measure.curves import Points, Values
+
+_SIDE = MAP_PX // 2
+_LEAST_AREA = 0.006
+"""Of the image. With less of it covered by named vessels, there is no tree to speak of."""
+_OFF_VESSEL_COST = 12.0
+DEPTHS = np.array([depth_of(name) for name in SEGMENTS], np.float32)
+
+
+@dataclass(frozen=True)
+class Tree:
+    ostium: complex
+    """A place on the maps."""
+    _distance: Map
+
+    def downstream(self, places: Points) -> Values:
+        """How far each place on the maps is from the ostium, along the vessels."""
+        return read_map(self._distance, (places + 0.5 + 0.5j) * _SIDE / MAP_PX - 0.5 - 0.5j)
+
+
+def find_tree(vessel: Map, depth: Map) -> Tree | None:
+    """From the chance of a named vessel, and the number of segments between it and the ostium."""
+    vessel, depth = resize(vessel, _SIDE, _SIDE), resize(depth, _SIDE, _SIDE)
+    on_tree = vessel > 0.5
+    if on_tree.mean() < _LEAST_AREA:
+        return None
+    proximal = on_tree & (depth < np.quantile(depth[on_tree], 0.02) + 0.5)
+    distal = on_tree & (depth > depth[proximal].max() + 0.3)
+    if not distal.any():
+        return None
+    # Wide vessels are cheap, so that a twig across two of them is no short cut.
+    cost = 1 + _OFF_VESSEL_COST * (1 - cv2.GaussianBlur(vessel, (0, 0), 1).clip(0, 1)) ** 2
+    # The ostium is the end of the first segment that is furthest from the later ones.
+    from_distal = _distances(cost, np.argwhere(distal))
+    row, column = np.unravel_index(np.argmax(np.where(proximal, from_distal, 0)), cost.shape)
+    ostium = (complex(column, row) + 0.5 + 0.5j) * MAP_PX / _SIDE - 0.5 - 0.5j
+    return Tree(ostium, _distances(cost, np.array([[row, column]])))
+
+
+def _distances(cost: np.ndarray, starts: np.ndarray) -> Map:
+    return MCP_Geometric(cost).find_costs(starts.tolist())[0].astype(np.float32)

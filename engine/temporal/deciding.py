@@ -1,0 +1,167 @@
+"""Deciding once, from all frames, what a suspect place holds."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from engine.anatomy.naming import name_site, votes_at
+from engine.arteries import Artery
+from engine.findings import Lesion, Observation, Proposal
+from engine.findings.reasons import Refusal
+from engine.findings.shapes import as_box, middle
+from engine.images import read_map
+from engine.measure import Unmeasurable
+from engine.measure.curves import Points, run_around
+from engine.measure.lesion import measure_reading
+from engine.measure.narrowing import Narrowing, find_narrowing, further_narrowings
+from engine.measure.reading import Reading
+from engine.measure.regions import diseased_stretch
+from engine.measure.sections import PER_CALIBRE
+from engine.temporal.film import Film
+from engine.temporal.observing import Sighting
+from engine.temporal.pooling import Pool, pool
+from engine.temporal.settling import Settled, settle
+
+PERSISTENT = 0.6
+"""The share of frames in which a gap must show, to be a possible occlusion."""
+ENOUGH = 0.33
+"""The share of frames that must follow one vessel through the lesion, to give a number."""
+FLOW_ERROR_CELLS = 3.0
+USELESS: tuple[Refusal, ...] = ("gap", "no vessel", "too noisy")
+"""A frame that is refused for an overlap or for its reference still has sections to give."""
+
+
+def decide(film: Film, suspect: Proposal, sightings: Mapping[int, Sighting]) -> list[Lesion]:
+    """A lesion for each separate narrowing there, worst first and however mild."""
+    reasons = Counter(x.reason for x in sightings.values() if x.reason)
+    usable = {n: x for n, x in sightings.items() if x.reading and x.reason not in USELESS}
+    if reasons["gap"] >= PERSISTENT * len(sightings):
+        return [_without_number(film, suspect, sightings, "gap")]
+    if len(usable) < ENOUGH * len(sightings):
+        del reasons["gap"]
+        reason = next((reason for reason, _ in reasons.most_common(1)), "inconsistent")
+        return [_without_number(film, suspect, sightings, cast(Refusal, reason))]
+    pooled = pool(
+        {n: cast(Reading, x.reading) for n, x in usable.items()},
+        {n: cast(Points, x.in_key) for n, x in usable.items()},
+        FLOW_ERROR_CELLS * film.cell_px,
+    )
+    if len(pooled.tracks) < ENOUGH * len(sightings):
+        return [_without_number(film, suspect, sightings, "inconsistent")]
+    worst = find_narrowing(pooled.reading)
+    try:
+        lesions = [_measured(film, suspect, sightings, pooled, worst)]
+    except Unmeasurable as refusal:
+        # Pooling bridges what single frames miss, so a gap that remains in it persists.
+        return [_without_number(film, suspect, sightings, refusal.reason)]
+    for reading in further_narrowings(pooled.reading, worst):
+        try:
+            other = replace(pooled, reading=reading)
+            lesions.append(_measured(film, suspect, sightings, other, find_narrowing(reading)))
+        except Unmeasurable:
+            continue
+    return lesions
+
+
+def _measured(
+    film: Film,
+    suspect: Proposal,
+    sightings: Mapping[int, Sighting],
+    pooled: Pool,
+    rough: Narrowing,
+) -> Lesion:
+    """The pooled diameters, laid along the vessel in the frame that shows them best."""
+    settled = settle(pooled, rough)
+    narrowing, throat = settled.narrowing, rough.throat
+    index = _best_frame(pooled, settled, film.key)
+    track = pooled.tracks[index]
+    centre, normal = track.of(track.reading.centre), track.of(track.reading.normal)
+    laid = replace(pooled.reading, centre=centre, normal=normal / abs(normal))
+    shown = run_around(track.shared, throat)
+    measurement = measure_reading(laid, narrowing, film.pixel_aspect, shown)
+
+    places, observed, by_frame = {}, {}, settled.ds_percent
+    for n, own in settled.by_frame.items():
+        centre = pooled.tracks[n].reading.centre
+        near = slice(max(own.throat - PER_CALIBRE, 0), own.throat + PER_CALIBRE + 1)
+        places[n] = film.places(centre[near])
+        observed[n] = Observation(n, film.outline(centre[[own.throat]])[0], round(by_frame[n], 1))
+    values = list(by_frame.values())
+    region = diseased_stretch(measurement, film.size, film.pixel_aspect)
+    score, artery, segments = _surveyed(film, places)
+    return Lesion(
+        box=as_box([np.min(region, axis=0), np.max(region, axis=0)]),
+        score=score,
+        region=region,
+        frame_index=index,
+        measurement=measurement,
+        artery=artery,
+        segments=segments,
+        observations=_observations(film, suspect, sightings, observed),
+        ds_spread=round(float(np.ptp(values)), 1) if len(values) > 1 else None,
+        ds_interval=settled.ds_interval,
+    )
+
+
+def _surveyed(
+    film: Film, places: Mapping[int, Points]
+) -> tuple[float, Artery | None, tuple[str, ...]]:
+    """The survey's certainty of a lesion and its name for the site, over all frames."""
+    peaks = [read_map(film.surveys[n].lesion, at).max() for n, at in places.items()]
+    votes = np.sum([votes_at(film.surveys[n], at) for n, at in places.items()], axis=0)
+    return round(float(np.mean(peaks)), 3), *name_site(votes)
+
+
+def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
+    """The one that shows most of the vessel, clear of others and most as all frames have it."""
+    narrowing = settled.narrowing
+    stretch = narrowing.stretch(0.1)
+    around = slice(max(stretch.start - PER_CALIBRE, 0), stretch.stop + PER_CALIBRE)
+
+    def fault(index: int) -> float:
+        track = pooled.tracks[index]
+        if not track.shared[narrowing.stretch(0.5)].all():
+            return np.inf
+        gap = (pooled.diameters[index] - narrowing.diameter) / narrowing.reference
+        hidden = 1 - track.of(track.reading.clear)[around].mean()
+        off = np.abs(gap[around]).mean() + 0.5 * abs(gap[narrowing.throat])
+        return float(off + 0.2 * hidden + 0.2 * (1 - track.shared.mean()) - 0.02 * (index == key))
+
+    best = min(settled.by_frame, key=fault)
+    return best if fault(best) < np.inf else pooled.host
+
+
+def _without_number(
+    film: Film, suspect: Proposal, sightings: Mapping[int, Sighting], reason: Refusal
+) -> Lesion:
+    moved = {index: film.moved(suspect, index) for index in sightings}
+    places = {index: film.inside(x.region) for index, x in moved.items()}
+    score, artery, segments = _surveyed(film, places)
+    showing = [n for n, x in sightings.items() if x.reason == reason] or [film.key]
+    index = min(showing, key=lambda n: abs(n - film.key))
+    return Lesion(
+        box=moved[index].box,
+        score=score,
+        region=moved[index].region,
+        frame_index=index,
+        reason=reason,
+        artery=artery,
+        segments=segments,
+        observations=_observations(film, suspect, sightings, {}),
+    )
+
+
+def _observations(
+    film: Film,
+    suspect: Proposal,
+    sightings: Mapping[int, Sighting],
+    measured: Mapping[int, Observation],
+) -> tuple[Observation, ...]:
+    def unmeasured(index: int) -> Observation:
+        point = film.outline(film.from_key(film.points((middle(suspect.box),)), index))[0]
+        return Observation(index, point, reason=sightings[index].reason or "inconsistent")
+
+    return tuple(measured.get(index) or unmeasured(index) for index in sorted(sightings))

@@ -1,0 +1,81 @@
+"""The frames of one beat, with what the survey saw in each and how the arteries move."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from engine.anatomy.tree import DEPTHS, Tree, find_tree
+from engine.findings import Outline, Proposal
+from engine.findings.run import Frame
+from engine.findings.shapes import as_box, as_outline, fill
+from engine.images import MAP_PX, resize
+from engine.inference.survey import Survey
+from engine.measure.curves import Points
+from engine.temporal.motion import Motion
+
+_HALF = 0.5 + 0.5j
+
+
+@dataclass(frozen=True)
+class Film:
+    """Points are in the plane, as in `engine.measure`. Places are on the maps."""
+
+    key: int
+    frames: Mapping[int, Frame]
+    surveys: Mapping[int, Survey]
+    motion: Motion
+    pixel_aspect: float
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+        rows, columns = self.frames[self.key].shape
+        return columns, rows
+
+    @property
+    def cell_px(self) -> float:
+        columns, rows = self.size
+        return max(columns, rows * self.pixel_aspect) / MAP_PX
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        """In the key frame, from what all frames show."""
+        surveys, mean = self.surveys.items(), self.motion.mean_in_key
+        depths = {
+            index: resize(x.segments @ DEPTHS / (x.segments.sum(2) + 1e-6), MAP_PX, MAP_PX)
+            for index, x in surveys
+        }
+        return find_tree(mean({index: x.vessel for index, x in surveys}), mean(depths))
+
+    def places(self, points: Points) -> Points:
+        return points / self.cell_px - _HALF
+
+    def points(self, outline: Outline) -> Points:
+        return np.array(outline) @ [1, 1j * self.pixel_aspect]
+
+    def outline(self, points: Points) -> Outline:
+        inside = np.column_stack([points.real, points.imag / self.pixel_aspect]).clip(0, self.size)
+        return as_outline(inside)
+
+    def inside(self, outline: Outline) -> Points:
+        """The places within an outline and on it."""
+        edge = self.places(self.points(outline))
+        cells = as_outline(np.column_stack([edge.real, edge.imag]) + 0.5)
+        rows, columns = np.nonzero(fill(cells, MAP_PX, MAP_PX))
+        return np.concatenate([columns + 1j * rows, edge])
+
+    def from_key(self, points: Points, index: int) -> Points:
+        return (self.motion.from_key(self.places(points), index) + _HALF) * self.cell_px
+
+    def to_key(self, points: Points, index: int) -> Points:
+        return (self.motion.to_key(self.places(points), index) + _HALF) * self.cell_px
+
+    def moved(self, proposal: Proposal, index: int) -> Proposal:
+        """Where a suspect place of the key frame lies in another."""
+        if index == self.key:
+            return proposal
+        region = self.outline(self.from_key(self.points(proposal.region), index))
+        box = as_box([np.min(region, axis=0), np.max(region, axis=0)])
+        return Proposal(box, proposal.score, region)

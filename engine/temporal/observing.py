@@ -1,0 +1,48 @@
+"""Reading one suspect place in each frame of a beat."""
+
+from dataclasses import dataclass, replace
+
+from engine.anatomy.course import on_course
+from engine.findings import Box, Outline
+from engine.findings.reasons import Refusal
+from engine.images import read_map
+from engine.measure import Unmeasurable
+from engine.measure.checks import reason_to_refuse
+from engine.measure.curves import Points
+from engine.measure.narrowing import find_narrowing
+from engine.measure.reading import Reading, read_vessel
+from engine.measure.vessel import SegmentLumen, find_vessel
+from engine.temporal.film import Film
+
+DISEASED_DISCOUNT = 0.9
+"""A stretch that the survey takes for diseased counts this much less towards the reference, or a
+long even lesion would be its own."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What one frame shows at a suspect place."""
+
+    reason: Refusal | None
+    """Why that frame alone would give no number."""
+    reading: Reading | None = None
+    in_key: Points | None = None
+    """The reading's centreline, moved to the key frame."""
+
+
+def sight(
+    film: Film, index: int, box: Box, region: Outline | None, segment_lumen: SegmentLumen
+) -> Sighting:
+    try:
+        vessel = find_vessel(film.frames[index], box, region, segment_lumen, film.pixel_aspect)
+        reading = read_vessel(vessel)
+        diseased = read_map(film.surveys[index].lesion, film.places(reading.centre))
+        reading = replace(reading, nearness=reading.nearness * (1 - DISEASED_DISCOUNT * diseased))
+        if film.tree:
+            on_tree = read_map(film.surveys[index].vessel, film.places(reading.centre))
+            downstream = film.tree.downstream(film.places(film.to_key(reading.centre, index)))
+            reading = on_course(reading, on_tree, downstream, film.cell_px)
+    except Unmeasurable as refusal:
+        return Sighting(refusal.reason)
+    reason = reason_to_refuse(reading, find_narrowing(reading))
+    return Sighting(reason, reading, film.to_key(reading.centre, index))

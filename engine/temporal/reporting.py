@@ -1,0 +1,58 @@
+"""Which of the lesions that were examined go into the result."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.findings import Lesion, Proposal, severity
+from engine.findings.reasons import Refusal
+from engine.findings.shapes import as_box
+from engine.temporal.film import Film
+
+NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
+LEAST_SCORE = 0.45
+LEAST_SCORE_UNMEASURED = 0.6
+
+
+def reported(
+    film: Film, found: Sequence[Sequence[Lesion]], min_ds_percent: float
+) -> tuple[tuple[Lesion, ...], tuple[Lesion, ...]]:
+    """The lesions, worst first, and the narrowings that are milder than the least DS."""
+    kept: list[Lesion] = []
+    for lesion in (x for lesions in found for x in lesions if _is_credible(x, film)):
+        if not any(_same_place(lesion, other, film) for other in kept):
+            kept.append(lesion)
+    kept.sort(key=severity, reverse=True)
+    mild = tuple(x for x in kept if 0 <= severity(x) < min_ds_percent)
+    return tuple(x for x in kept if x not in mild), mild
+
+
+def as_proposed(lesions: list[Lesion], suspect: Proposal) -> list[Lesion]:
+    """In a single frame, a lesion keeps the network's own outline of it."""
+    first, *others = lesions
+    corners = np.vstack([np.reshape(suspect.box, (2, 2)), first.point])
+    box = as_box([corners.min(axis=0), corners.max(axis=0)])
+    return [replace(first, box=box, score=suspect.score, region=suspect.region), *others]
+
+
+def _is_credible(lesion: Lesion, film: Film) -> bool:
+    if lesion.reason in NO_LESION:
+        return False
+    if len(film.frames) == 1:
+        return True
+    return lesion.score >= (LEAST_SCORE if lesion.measurement else LEAST_SCORE_UNMEASURED)
+
+
+def _same_place(one: Lesion, other: Lesion, film: Film) -> bool:
+    if not (one.measurement and other.measurement):
+        return False
+    points = {x.frame_index: x.point for x in one.observations if x.ds_percent is not None}
+    gaps = [
+        math.dist(points[x.frame_index], x.point)
+        for x in other.observations
+        if x.ds_percent is not None and x.frame_index in points
+    ]
+    gap = np.median(gaps) if gaps else math.dist(one.point, other.point)
+    return bool(gap < min(one.measurement.reference_px, other.measurement.reference_px))

@@ -1,0 +1,1 @@
+"""Scoring the engine on whole runs in which a lesion is boxed."""
