@@ -59,8 +59,9 @@ def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(path, base, tmp_path):
         assert bundle.manifest.networks[stage.role].training["steps"] == 3
         with torch.no_grad():
             expected = networks.load(bundle, stage.role)(torch.from_numpy(batch))
-        for ours, theirs in zip(CpuNetwork(bundle, stage.role, 1)(batch), expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4 * np.abs(ours).max())
+        exported = CpuNetwork(bundle, stage.role, 1)(batch).values()
+        for ours, theirs in zip(exported, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs[0], rtol=1e-3, atol=1e-4 * np.abs(ours).max())
 
     engine = Engine(EngineOptions(model=bundle.folder, device="cpu", threads=1))
     frame = samples[0].read()
