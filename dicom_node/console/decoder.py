@@ -53,6 +53,9 @@ def _answer(question: tuple[Path, dict[str, Any]]) -> dict[str, Any]:
 @lru_cache(maxsize=32)
 def _open(path: Path) -> _Windowed:
     source = open_source(path)
+    if source.header is None and source.run.frame_ms:
+        # An uploaded clip is held in memory as a whole, so only the latest is kept.
+        _open.cache_clear()
     middle = source.run.frames[len(source.run.frames) // 2]
     rows, columns = middle.shape
     return _Windowed(source, rows, columns, Window.around(middle, MARGIN))

@@ -44,7 +44,7 @@ class Destinations(Body):
     openapi_extra={"requestBody": {"required": True, "content": RAW_BODY}},
 )
 async def upload(visit: Visit, request: Request) -> Done:
-    """Analyses the request's body: a DICOM, PNG, JPEG or TIFF file. Nothing is sent on."""
+    """Analyses the request's body: a DICOM file, a picture or a clip. Nothing is sent on."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body, not a form.")
     if is_disk_full(visit.store, visit.node.config):
