@@ -3,7 +3,8 @@
 import hashlib
 import uuid
 from dataclasses import fields, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from unittest import mock
 
 from dicom_node import records
 from engine.findings import Analysis
@@ -21,7 +22,9 @@ SKIPPED = Analysis("skipped", "no contrast", model="m 1")
 NOT_READ = Analysis("failed", "unreadable")
 
 
-def arrive(store, uid="1.1", order=TO_PACS, content=b"pixels", encoding=None, scale=1, **about):
+def arrive(
+    store, uid="1.1", order=TO_PACS, content=b"pixels", encoding=None, scale=1, peers=None, **about
+):
     """With an `encoding`, nothing is known of the pixels until `compare` has decoded them."""
     partial = store.spool.partial("test")
     partial.write_bytes(content)
@@ -35,7 +38,7 @@ def arrive(store, uid="1.1", order=TO_PACS, content=b"pixels", encoding=None, sc
         geometry_digest=_digest(scale),
         **about,
     )
-    return intake.admit(store, instance, "PACS", partial, order)
+    return intake.admit(store, instance, "PACS", partial, order, peers)
 
 
 def decode(store, run):
@@ -95,6 +98,17 @@ def deliver(store, verdict="delivered", peer="PACS"):
     for delivery in batch:
         outbox.settle(store, delivery, verdict)
     return batch
+
+
+def clock_ahead(step):
+    """Sets the store's clock within a `with` block."""
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + step
+
+    return mock.patch.object(schema, "datetime", Clock)
 
 
 def let_time_pass(store):

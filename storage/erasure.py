@@ -9,11 +9,13 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from storage import audit, backup, patients, retention, schema
 from storage.errors import StorageError
+from storage.queue.states import BUSY_JOBS
 from storage.schema import Row, erasures, instances, jobs, studies
 from storage.spool import remove, sync
 from storage.store import DATABASE_FILE, Store
@@ -52,12 +54,13 @@ def erase_patient(
     """`whose` reads the patient ID and issuer from a file that no row names."""
     patient = find_patient(store, patient_id, issuer)
     issuer = patient.issuer if patient else issuer
+    theirs = sa.select(studies.c.id).filter_by(patient_key=patient.id if patient else 0)
+    _require_compared(store, theirs)
     for name in retention.unrecorded(store):
         path = store.spool.path(name)
         owners = filter(None, map(whose, [path, *path.glob("*")]))
         if any(found == patient_id and issuer in (None, by) for found, by in owners):
             remove(path)
-    theirs = sa.select(studies.c.id).filter_by(patient_key=patient.id if patient else 0)
     count = _erase(store, instances.c.study_key.in_(theirs), actor)
     return Erased(count, *finish(store, backup_dir))
 
@@ -106,6 +109,22 @@ def finish(store: Store, backup_dir: Path | None) -> tuple[list[Path], list[Path
         except (OSError, sqlite3.Error):
             failed.append(folder)
     return cleaned, failed
+
+
+def _require_compared(store: Store, study_keys: sa.Select[Any]) -> None:
+    """A copy that awaits a worker may turn out to be the correction of another patient's run."""
+    twin = instances.alias()
+    if waiting := store.row(
+        sa.select(jobs.c.id)
+        .join(instances)
+        .join(twin, twin.c.sop_instance_uid == instances.c.sop_instance_uid)
+        .where(instances.c.study_key.in_(study_keys), twin.c.study_key.not_in(study_keys))
+        .where(instances.c.is_in_doubt, jobs.c.state.in_(BUSY_JOBS))
+    ):
+        raise StorageError(
+            f"Nothing was erased: job {waiting.id} may correct a run that is under another ID. "
+            "Erase the patient once a worker has taken that job."
+        )
 
 
 def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:

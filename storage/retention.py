@@ -77,8 +77,7 @@ def stored_bytes(store: Store) -> int:
 
 def sweep_orphans(store: Store, older_than: timedelta = ORPHAN_AGE) -> int:
     """Removes what a crash left in the spool without a row; returns how many."""
-    cutoff = time.time() - older_than.total_seconds()
-    orphans = [name for name in unrecorded(store) if _changed_before(store, name, cutoff)]
+    orphans = [name for name in unrecorded(store) if _is_older(store, name, older_than)]
     for name in orphans:
         remove(store.spool.path(name))
     return len(orphans)
@@ -145,8 +144,9 @@ def _remove_run(store: Store, instance_id: int) -> bool:
     return True
 
 
-def _changed_before(store: Store, name: str, cutoff: float) -> bool:
+def _is_older(store: Store, name: str, age: timedelta) -> bool:
+    """Or dated as far ahead, by a clock that has since been put right."""
     try:
-        return store.spool.path(name).stat().st_ctime < cutoff
+        return abs(time.time() - store.spool.path(name).stat().st_ctime) > age.total_seconds()
     except FileNotFoundError:
         return False

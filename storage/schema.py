@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -207,6 +207,8 @@ deliveries = _table(
     sa.Column("owner", sa.Text),
     # When it is next tried; while it has an owner, when the lease ends.
     _required("due_at", Time),
+    # How often the peer has stored it, and the requests for commitment since, parted by spaces.
+    sa.Column("sends", sa.Integer, nullable=False, server_default="0"),
     sa.Column("transaction_uid", sa.Text),
     _required("created_at", Time),
     sa.Column("sent_at", Time),
@@ -223,6 +225,10 @@ peers = sa.Table(
     sa.Column("problem", sa.Text),
     sa.Column("retry_at", Time),
     sa.Column("reached_at", Time),
+    # See `storage.queue.roster`.
+    sa.Column("title", sa.Text),
+    sa.Column("place", sa.Text),
+    sa.Column("removed_at", Time),
 )
 
 nodes = sa.Table(

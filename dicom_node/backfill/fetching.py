@@ -16,6 +16,7 @@ from dicom_node.network.messages import Provider
 from dicom_node.network.outgoing import PeerError
 from dicom_node.reading.support import SOP_CLASSES, TRANSFER_SYNTAXES
 from dicom_node.service.incoming import SUCCESS, Incoming, RefusedError, arrived
+from dicom_node.service.membership import roster_of
 from storage.queue import backfills
 from storage.store import Store
 
@@ -49,7 +50,8 @@ class Fetcher:
     def fetch(self, study: Study, say: Callable[[str], None]) -> int:
         """Returns how many objects came. Raises PeerError unless all did."""
         peer = self.archive.peer.name
-        backfills.begin(self.store, peer, study.uid, self.destinations, self.by_move)
+        peers = roster_of(self.archive.config)
+        backfills.begin(self.store, peer, study.uid, self.destinations, self.by_move, peers)
         series = angiography_series(self.archive.find, study)
         level = partial(identifier, StudyInstanceUID=study.uid)
         requests = (
@@ -67,6 +69,18 @@ class Fetcher:
             objects = self._await_arrival(study, max(objects, 1), say)
         backfills.finish(self.store, peer, study.uid)
         return objects
+
+    def fetch_run(self, study_uid: str, sop_instance_uid: str) -> None:
+        """Asks for one object, in each series that may hold it. Raises PeerError if none came."""
+        problem = None
+        for series in angiography_series(self.archive.find, Study(study_uid, "", None)) or ():
+            keys = {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series}
+            request = identifier("IMAGE", **keys, SOPInstanceUID=sop_instance_uid)
+            (transfer,) = (self._move if self.by_move else self._get)([request])
+            if transfer.objects:
+                return
+            problem = transfer.problem
+        raise PeerError(problem or "it does not list the run")
 
     def _move(self, requests: Sequence[Dataset]) -> list[Transfer]:
         destination = self.archive.config.listen.ae_title

@@ -6,7 +6,7 @@ import typer
 
 from dicom_node.cli import administer, inspect, setup
 from dicom_node.cli.analyze import analyze
-from dicom_node.cli.backfill import backfill
+from dicom_node.cli.backfill import backfill, fetch
 from dicom_node.cli.console import console
 from dicom_node.cli.demo import demo
 from dicom_node.cli.export import export
@@ -39,7 +39,7 @@ def main(
 
 for _panel, _commands in {
     "Run": (demo, serve, analyze, worker),
-    "Archive": (backfill, export),
+    "Archive": (backfill, fetch, export),
     "Set up": (setup.check, setup.echo, setup.explain, setup.reload),
     "Look": (console, inspect.status, inspect.jobs, inspect.show, inspect.audit),
     "Administer": (

@@ -73,14 +73,24 @@ def dismiss(
     jobs: JobsArgument = None,
     state: StateOption = None,
     search: SearchOption = None,
+    peer: Annotated[
+        str | None, typer.Option(help="Only this peer's. Without jobs, all that it has yet to get.")
+    ] = None,
     yes: YesOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Give up held jobs, or jobs' undelivered results."""
+    """Give up held jobs, or else jobs' failed deliveries, or else those that wait."""
     with administration(config) as operations:
+        if peer and not jobs and state is None and search is None:
+            if not (count := operations.open_deliveries(peer)):
+                raise fail(f"Nothing waits for {peer}.")
+            if not yes:
+                typer.confirm(f"Give up {count} deliveries to {peer}?", abort=True)
+            typer.echo(f"{operations.dismiss_peer(peer)} deliveries are dismissed.")
+            return
 
         def act(job: int) -> str:
-            operations.dismiss(job)
+            operations.dismiss(job, peer)
             return f"Job {job} is dismissed."
 
         question = None if yes else "Give up {}?"

@@ -1,4 +1,4 @@
-"""`backfill`: past studies from a PACS, behind the live ones."""
+"""`backfill`: past studies from a PACS, behind the live ones. `fetch`: one run again."""
 
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from dicom_node.cli.cohort import PatientsOption, day_option, period, read_patient_ids
-from dicom_node.cli.common import ConfigOption, administration, fail
+from dicom_node.cli.common import ConfigOption, JobArgument, administration, fail
 
 if TYPE_CHECKING:
     from dicom_node.config import Config, Peer
+
+FETCH_TIMEOUT_S = 300
 
 
 def backfill(
@@ -33,7 +35,9 @@ def backfill(
     rate: Annotated[float, typer.Option(min=0.01, help="Studies a minute, at most.")] = 12,
     max_queued: Annotated[int, typer.Option(min=1, help="Wait while so many jobs do.")] = 20,
     reserve_gb: Annotated[float, typer.Option(min=0, help="Disk kept free for live runs.")] = 10,
-    timeout_s: Annotated[float, typer.Option(min=0.1, help="The PACS's longest silence.")] = 300,
+    timeout_s: Annotated[
+        float, typer.Option(min=0.1, help="The PACS's longest silence.")
+    ] = FETCH_TIMEOUT_S,
     config: ConfigOption = None,
 ) -> None:
     """Find past studies on a PACS and queue them behind live cases. Run it again to resume."""
@@ -44,6 +48,7 @@ def backfill(
     from dicom_node.backfill.pacing import Pace
     from dicom_node.logs import silence_libraries
     from dicom_node.network.outgoing import PeerError
+    from dicom_node.service.membership import require_known_names
 
     silence_libraries()
     last = period(since, until)[1] or date.today() - timedelta(days=1)
@@ -53,6 +58,7 @@ def backfill(
     tally = command.Tally()
     with administration(config, creates=True) as operations:
         store, settings = operations.store, operations.config
+        require_known_names(store, settings, operations.actor)
         archive = Archive(settings, _source(settings, peer, method), timeout_s)
         recipients = [*([peer] if send else []), *(send_to or [])]
         names = tuple(operations.peer(name).name for name in recipients)
@@ -90,6 +96,44 @@ def backfill(
         problems.append(f"{tally.failed} studies failed. The same command tries them again.")
     if problems:
         raise fail("\n".join(problems))
+
+
+def fetch(
+    job: JobArgument,
+    peer: Annotated[
+        str | None, typer.Option(help="The PACS to ask. Default: the peer that sent the run.")
+    ] = None,
+    method: Annotated[
+        Literal["move", "get"], typer.Option(help="Fetch by C-MOVE to the node, or by C-GET.")
+    ] = "move",
+    config: ConfigOption = None,
+) -> None:
+    """Fetch a job's run from a PACS again, after retention or a restore has removed it."""
+    from dicom_node.backfill.archive import Archive, SetUpError
+    from dicom_node.backfill.fetching import Fetcher
+    from dicom_node.logs import silence_libraries
+    from dicom_node.network.outgoing import PeerError
+    from storage.records.history import get_job
+
+    silence_libraries()
+    with administration(config) as operations:
+        store, settings = operations.store, operations.config
+        run = get_job(store, job)
+        senders = (each.name for each in settings.peers if each.ae_title == run.source)
+        source = _source(settings, peer or next(senders, run.source), method)
+        archive = Archive(settings, source, FETCH_TIMEOUT_S)
+        operations.note("fetch", job, f"from {source.name}")
+        try:
+            fetcher = Fetcher(store, archive, {}, method == "move")
+            fetcher.fetch_run(run.study_uid, run.sop_instance_uid)
+        except (PeerError, SetUpError) as error:
+            raise fail(f"Cannot fetch it from {source.name}: {error}") from None
+        is_back = get_job(store, job).file
+    typer.echo(
+        f"The run of job {job} is back."
+        if is_back
+        else f"{source.name} reports it as sent. It is back once a worker has compared it."
+    )
 
 
 def _source(config: "Config", name: str, method: str) -> "Peer":

@@ -1,13 +1,17 @@
 """Commands for connecting a PACS: check, echo, explain and reload."""
 
+import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dicom_node.cli.common import ConfigOption, administration, fail, has_run, plain_errors
 from dicom_node.terminal import print_table
+
+if TYPE_CHECKING:
+    from dicom_node.service.operations import Operations
 
 
 def check(config: ConfigOption = None) -> None:
@@ -127,12 +131,24 @@ def explain(
         typer.echo("  The results stay in the node.")
 
 
+def _ask_about_removed_peers(operations: "Operations") -> None:
+    for name in operations.status().peers.keys() - {peer.name for peer in operations.config.peers}:
+        typer.echo(
+            f"{name} is no longer a peer, and has yet to get {operations.open_deliveries(name)} "
+            "objects. They are kept until it is back, or until `angionode dismiss --peer`."
+        )
+        if sys.stdin.isatty() and typer.confirm("Dismiss them now?"):
+            operations.dismiss_peer(name)
+
+
 def reload(config: ConfigOption = None) -> None:
     """Have the running node read its configuration again. No transfer is dropped."""
     from dicom_node.config import config_path
 
     with administration(config) as operations:
         answers = operations.reload(config_path(config))
+        if answers and not any(answers.values()):
+            _ask_about_removed_peers(operations)
     if not answers:
         raise fail("No node is running.")
     for name, problem in answers.items():

@@ -6,7 +6,7 @@ hand edit or a colleague's change in the meantime stands.
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from dicom_node.config import Config, ConfigError, load_config, parse_config
@@ -41,7 +41,7 @@ def change_peer(node: Node, actor: str, name: str, values: Values, was: Values) 
         peer = config.peers[index]
         _refuse_overwriting(peer, changed, was)
         writes = {key: x for key, x in changed.items() if _plain(x) != _plain(getattr(peer, key))}
-        # Waiting deliveries and rules know a peer by name, so it outlasts a new AE title.
+        # Rules know a peer by name, so it outlasts a new AE title.
         named = writes.pop("name", None) or name
         if named != name or "ae_title" in writes:
             writes["name"] = named
@@ -51,7 +51,7 @@ def change_peer(node: Node, actor: str, name: str, values: Values, was: Values) 
     def has_effect(before: Config, after: Config) -> bool:
         return _holds(after.peers[_index(before, name)], changed)
 
-    before, after = _apply(node, actor, edit, has_effect)
+    before, after = _apply(node, actor, edit, has_effect, {name: changed.get("name") or name})
     index = _index(before, name)
     detail = _differences(before.peers[index], after.peers[index], AUDITED)
     node.operations(actor).note("peer changed", detail=f"{name}: {detail}")
@@ -136,6 +136,7 @@ def _apply(
     actor: str,
     edit: Callable[[Document, Config], None],
     has_effect: Callable[[Config, Config], bool],
+    edited: Mapping[str, str] = {},
 ) -> tuple[Config, Config]:
     """The file and the running node both change, or neither does. Gives the old and the new."""
     path = node.config_path
@@ -156,7 +157,7 @@ def _apply(
         except OSError as error:
             raise ConfigError(f"The node cannot write {path}: {error.strerror}.") from error
         try:
-            node.reload(actor)
+            node.reload(actor, edited)
         except ConfigError:
             replace_text(path, before)
             raise

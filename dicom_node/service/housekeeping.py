@@ -52,7 +52,9 @@ def back_up_daily(store: Store, config: Config) -> None:
     backup.back_up(store, target)
     audit.note(store, "housekeeping", "backup", detail=str(target))
     log.info("backup", folder=str(target))
-    for old in sorted(folder.glob(backup.DAILY))[: -config.housekeeping.backups_kept]:
+    # One that a wrong clock dated ahead must not push out today's.
+    past = [path for path in sorted(folder.glob(backup.DAILY)) if path <= target]
+    for old in past[: -config.housekeeping.backups_kept]:
         remove(old)
 
 
@@ -76,6 +78,12 @@ class Housekeeping:
             self._every(echo_peers, minutes, first_after_s=min(60 * minutes, 30))
         elif self.scheduler.get_job(echo_peers.__name__):
             self.scheduler.remove_job(echo_peers.__name__)
+
+    def follow_clock(self) -> None:
+        """The scheduler goes by the clock, and would wait for as long as that was set back."""
+        for job in self.scheduler.get_jobs():
+            if job.next_run_time > now() + job.trigger.interval + timedelta(minutes=1):
+                job.modify(next_run_time=now())
 
     def stop(self) -> None:
         if self.scheduler.running:

@@ -12,6 +12,7 @@ from dicom_node.reading.header import DicomFile, open_dicom, read_header
 from dicom_node.reading.pixels import locate_pixels
 from dicom_node.reading.support import SECONDARY_CAPTURES
 from dicom_node.reading.views import run_label
+from dicom_node.service.membership import roster_of
 from dicom_node.service.routing import Route, frame_count, route
 from engine.errors import UnreadableError
 from storage.queue import intake
@@ -36,7 +37,7 @@ def take(
     if chosen.skip_reason:
         return intake.skip(store, instance, calling_ae, chosen.skip_reason)
     order = order or Order(destinations=chosen.destinations)
-    return intake.admit(store, instance, calling_ae, partial, order)
+    return intake.admit(store, instance, calling_ae, partial, order, roster_of(config))
 
 
 def examine(config: Config, path: Path, calling_ae: str, called_ae: str) -> tuple[Route, Instance]:

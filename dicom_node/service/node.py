@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from operator import attrgetter
 from pathlib import Path
@@ -14,15 +15,16 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.config import Config, ConfigError, load_config
 from dicom_node.network import tls
-from dicom_node.service import readiness
+from dicom_node.service import membership, readiness
 from dicom_node.service.housekeeping import Housekeeping
 from dicom_node.service.loop import Loop
 from dicom_node.service.operations import Operations, is_disk_full, open_store
 from dicom_node.service.receiver import Receiver
 from dicom_node.service.sender import Sender
 from dicom_node.service.supervisor import Supervisor, try_model
-from storage import audit, erasure, presence, reserve, status
-from storage.queue import jobs, nodes, outbox, peers
+from storage import audit, clock, erasure, presence, reserve, status
+from storage.errors import StorageError
+from storage.queue import jobs, nodes, outbox, peers, roster
 from storage.store import Bell
 
 DRAIN_S = 20
@@ -59,10 +61,15 @@ class Node:
         self._reloader = Loop("reload", self._reload_if_asked, Bell())
         self._sign_of_life = ExitStack()
         self._folder_problem: str | None = None
+        self._peers_problem: str | None = None
         self._last_beat: tuple[float, dict[str, Any]] | None = None
+        self._edited: Mapping[str, str] = {}
+        self._agreeing = threading.Lock()
         self._reloading = threading.Lock()
 
     def __enter__(self) -> Self:
+        if self.receiver:
+            self._join(self.receiver)
         self.store.spool.discard_partial(self.name)
         self._show_life()
         erasure.erase_again(self.store, self.config.housekeeping.backup_dir)
@@ -127,8 +134,11 @@ class Node:
             or self._why_no_worker()
         )
 
-    def reload(self, actor: str) -> None:
-        """Takes the file as it is now, or raises ConfigError and changes nothing."""
+    def reload(self, actor: str, edited: Mapping[str, str] = {}) -> None:
+        """Takes the file as it is now, or raises ConfigError and changes nothing.
+
+        `edited` has the new names, by the old, of peers that stay the same whatever has changed.
+        """
         with self._reloading:
             config = load_config(self.config_path)
             changed = [
@@ -141,7 +151,9 @@ class Node:
             context = tls.server_context(config)
             if self._supervisors and config.analysis != self.config.analysis:
                 try_model(config)
-            self.config = config
+            with self._agreeing:
+                self.config, self._edited = config, edited
+            self._settle_peers()
             if self.receiver and self._housekeeping:
                 self.receiver.server.tls = context
                 self._start_senders()
@@ -160,6 +172,27 @@ class Node:
 
     def _config(self) -> Config:
         return self.config
+
+    def _join(self, receiver: Receiver) -> None:
+        try:
+            self._sign_of_life.enter_context(membership.sole_right(self.store))
+            if problem := self._settle_peers():
+                raise StorageError(f"The node cannot start: {problem}. Give all the same peers.")
+            # Also where nothing has changed, to find the results that wait for no peer.
+            roster.follow(self.store, membership.roster_of(self.config), self.name)
+        except BaseException:
+            receiver.server.server_close()
+            self._sign_of_life.close()
+            self.store.close()
+            raise
+
+    def _settle_peers(self) -> str | None:
+        with self._agreeing:
+            if self.receiver:
+                self._peers_problem = membership.settle(
+                    self.store, self.config, self.name, self._edited
+                )
+            return self._peers_problem
 
     def _start_senders(self) -> None:
         for peer in self.config.peers:
@@ -198,12 +231,24 @@ class Node:
         engines = [supervisor.engine for supervisor in self._supervisors if supervisor.engine]
         details = self._address() | {"model": None, "device": None} | next(iter(engines), {})
         problem = self._why_full() or self._folder_problem or self._why_no_worker()
-        details |= {"workers": len(engines), "problem": problem}
+        if self.receiver:
+            details["peers"] = membership.mark_of(self.config)
+        details |= {"workers": len(engines), "problem": self._peers_problem or problem}
         if is_due or details != told:
             nodes.beat(self.store, self.name, details)
             self._last_beat = (time.monotonic(), details)
+            self._follow_clock()
             jobs.recover(self.store)
+        if is_due or self._peers_problem:
+            self._settle_peers()
         return False
+
+    def _follow_clock(self) -> None:
+        if self._housekeeping:
+            self._housekeeping.follow_clock()
+            waits = self.config.delivery
+            if count := clock.catch_up(self.store, waits.longest_wait_s, waits.commitment_wait_s):
+                log.warning("the clock went back", waits_ended=count)
 
     def _reload_if_asked(self) -> bool:
         if nodes.is_asked_to_reload(self.store, self.name):

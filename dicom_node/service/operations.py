@@ -13,10 +13,12 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dicom_node.config import Config, Peer, load_config
+from dicom_node.service.membership import require_known_names
 from storage import analyses, audit, erasure, status
 from storage.errors import StorageError
-from storage.queue import intake, jobs, nodes, outbox, peers
+from storage.queue import intake, jobs, nodes, outbox, peers, roster
 from storage.queue.jobs import Order
+from storage.queue.states import OPEN_DELIVERIES
 from storage.records import history
 from storage.store import Store
 
@@ -106,16 +108,31 @@ class Operations:
         if history.get_job(self.store, job_id).state != "analysed":
             jobs.retry(self.store, job_id, self.actor)
         elif not outbox.retry_failed(self.store, self.actor, job_id):
+            deliveries = history.job_detail(self.store, job_id).deliveries
+            gone = {x.peer for x in deliveries if x.state in OPEN_DELIVERIES}
+            if gone := gone - roster.recorded(self.store).keys():
+                raise StorageError(
+                    f"Job {job_id} waits for {', '.join(sorted(gone))}, which is no longer in the "
+                    "configuration. Put it back, or send the results elsewhere and dismiss these."
+                )
             raise StorageError(f"Job {job_id} has nothing to retry. Resend or re-analyse it.")
 
     def retry_deliveries(self) -> int:
         return outbox.retry_failed(self.store, self.actor)
 
-    def dismiss(self, job_id: int) -> None:
-        jobs.dismiss(self.store, history.get_job(self.store, job_id).id, self.actor)
+    def dismiss(self, job_id: int, peer: str | None = None) -> None:
+        jobs.dismiss(self.store, history.get_job(self.store, job_id).id, self.actor, peer)
+
+    def dismiss_peer(self, name: str) -> int:
+        return jobs.dismiss_peer(self.store, name, self.actor)
+
+    def open_deliveries(self, name: str) -> int:
+        peer = status.status(self.store).peers.get(name, status.PeerStatus())
+        return peer.pending + peer.uncommitted + peer.failed
 
     def resend(self, job_id: int, to: Sequence[str] = ()) -> int:
         """To the named peers, else to the job's own, else to those with `send_results`."""
+        require_known_names(self.store, self.config, self.actor)
         job = history.get_job(self.store, job_id)
         names = tuple(self.peer(name).name for name in to) or tuple(job.destinations) or None
         destinations = self.config.destinations(names)
@@ -125,6 +142,7 @@ class Operations:
 
     def reanalyse(self, job_id: int, send: bool = True) -> int:
         """Makes new objects that name their predecessors, for the peers that the job had."""
+        require_known_names(self.store, self.config, self.actor)
         job = history.get_job(self.store, job_id)
         destinations = self.config.destinations(tuple(job.destinations)) if send else {}
         order = Order("reanalysis", jobs.LIVE, destinations)

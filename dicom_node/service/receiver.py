@@ -118,7 +118,7 @@ class Receiver:
     def _on_commitment(self, event: Event) -> tuple[int, None]:
         calling_ae, _ = _titles(event.assoc)
         names = [peer.name for peer in self._config().peers if peer.ae_title == calling_ae]
-        return commitment.take_report(self._store, names, event)
+        return commitment.take_report(self._store, self._config(), names, event)
 
     def _refuse(self, calling_ae: str, status: int, reason: str) -> Dataset:
         log.warning("refused", calling_ae=calling_ae, status=f"{status:04X}", reason=reason)

@@ -12,17 +12,16 @@ from pydicom.uid import generate_uid
 from dicom_node.config import Config, Peer
 from dicom_node.network.destinations import destination
 from dicom_node.network.dimse import DimseDestination
-from dicom_node.network.outgoing import BrokenOffError, Parcel, PeerError
+from dicom_node.network.outgoing import Answer, BrokenOffError, Parcel, PeerError
 from dicom_node.service.commitment import take_report
 from dicom_node.service.loop import Loop
-from storage.queue import outbox, peers
+from dicom_node.service.membership import address_of
+from storage.queue import commitments, outbox, peers
 from storage.schema import Row
 from storage.store import Store
 
 REPORT_WAIT_S = 2
 """How long the association stays open for a commitment report; later the peer must call us."""
-SUSPECT_AFTER = 3
-"""After so many broken transfers the object is taken for the cause, and only it waits."""
 
 log = structlog.get_logger()
 
@@ -32,21 +31,26 @@ class Sender:
         self, store: Store, current_config: Callable[[], Config], owner: str, name: str
     ) -> None:
         self._store, self._config, self._owner, self._name = store, current_config, owner, name
-        self._holds_leases = False
+        self._leased: list[Row] = []
+        self._troubled: dict[str, Peer] = {}
+        """The kinds that the peer, as it was set up then, last put off or broke off on."""
         self.loop = Loop(f"sender {name}", self._step, store.delivery_bell)
 
     def _step(self) -> bool:
-        if self._holds_leases:
-            outbox.release(self._store, self._owner, self._name)
-            self._holds_leases = False
+        if self._leased:
+            outbox.release(self._store, self._owner, self._leased)
+            self._leased = []
         config = self._config()
         peer = config.peer(self._name)
         if peer is None or not peer.is_reachable:
             return False
-        found_work = False
+        found_work, address = False, address_of(peer)
+        last = [kind for kind, at in self._troubled.items() if at == peer]
         for state, act in (("pending", self._send), ("uncommitted", self._ask_to_commit)):
-            if batch := outbox.claim(self._store, peer.name, self._owner, state):
-                found_work = self._holds_leases = True
+            claim = partial(outbox.claim, self._store, peer.name, self._owner, state, address)
+            if batch := (last and claim(last)) or claim():
+                found_work = True
+                self._leased += batch
                 try:
                     act(config, peer, batch)
                 except PeerError as error:
@@ -60,23 +64,25 @@ class Sender:
             for delivery in batch:
                 if not outbox.is_still_due(self._store, delivery):
                     return
-                wait_s = peers.back_off_s(delivery.attempts + 1, config.delivery.longest_wait_s)
                 try:
                     answer = next(answers)
                 except BrokenOffError as error:
-                    outbox.settle(self._store, delivery, "pending", f"Sending: {error}", wait_s)
-                    if delivery.attempts >= SUSPECT_AFTER:
-                        return
-                    raise
+                    answer = Answer("later", f"Sending: {error}")
                 except (OSError, InvalidDicomError, ValueError, AttributeError):
                     log.exception("result unreadable", job=delivery.job_id, kind=delivery.kind)
                     reason = "Its file is missing or damaged. Re-analyse the job."
                     outbox.settle(self._store, delivery, "failed", reason)
                     return
-                if answer.verdict == "later":
-                    outbox.settle(self._store, delivery, "pending", answer.reason, wait_s)
-                    raise PeerError("it is out of resources")
                 about = {"job": delivery.job_id, "kind": delivery.kind, "peer": peer.name}
+                if answer.verdict == "later":
+                    self._troubled[delivery.kind] = peer
+                    # First, so that the rest of the batch can be told to wait too.
+                    outbox.release(self._store, self._owner, [x for x in batch if x != delivery])
+                    longest_s = config.delivery.longest_wait_s
+                    outbox.postpone(self._store, delivery, answer.reason, longest_s)
+                    log.warning("put off", **about)
+                    return
+                self._troubled.pop(delivery.kind, None)
                 if answer.verdict == "refused":
                     outbox.settle(self._store, delivery, "failed", answer.reason)
                     log.error("undeliverable", **about)
@@ -92,20 +98,30 @@ class Sender:
                 outbox.settle(self._store, delivery, "delivered")
             return
         transaction_uid = generate_uid(None)
-        wait_s = config.delivery.commitment_wait_s
-        outbox.await_commitment(self._store, batch, transaction_uid, wait_s)
-        on_report = partial(take_report, self._store, [peer.name])
+        longest_s = config.delivery.longest_wait_s
+        commitments.note_request(
+            self._store, batch, transaction_uid, config.delivery.commitment_wait_s
+        )
+        on_report = partial(take_report, self._store, config, [peer.name])
         rings = self._store.delivery_bell.rings
-        with DimseDestination(config, peer).ask_to_commit(
-            self._parcels(batch), transaction_uid, on_report
-        ) as answer:
-            if answer.verdict == "refused":
-                for delivery in batch:
-                    outbox.settle(self._store, delivery, "failed", answer.reason)
-            elif answer.verdict == "stored":
-                self._store.delivery_bell.wait(rings, REPORT_WAIT_S)
-                # Our answer to a report leaves from another thread, and must precede the release.
-                time.sleep(0.05)
+        try:
+            with DimseDestination(config, peer).ask_to_commit(
+                self._parcels(batch), transaction_uid, on_report
+            ) as answer:
+                if answer.verdict == "stored":
+                    self._store.delivery_bell.wait(rings, REPORT_WAIT_S)
+                    # Our answer to a report leaves from another thread, before the release.
+                    time.sleep(0.05)
+        except BrokenOffError as error:
+            answer = Answer("later", f"Asking for commitment: {error}")
+        except PeerError:
+            commitments.ask_later(self._store, batch, None, longest_s)
+            raise
+        if answer.verdict == "later":
+            commitments.ask_later(self._store, batch, answer.reason, longest_s)
+        elif answer.verdict == "refused":
+            for delivery in batch:
+                outbox.settle(self._store, delivery, "failed", answer.reason)
 
     def _parcels(self, batch: Sequence[Row]) -> list[Parcel]:
         path = self._store.spool.path

@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from storage.queue import roster
 from storage.queue.jobs import BACKGROUND, Order
 from storage.schema import Row, backfills, deliveries, jobs, now
 from storage.store import Store
@@ -41,16 +42,17 @@ def begin(
     study_uid: str,
     destinations: Mapping[str, Sequence[str]],
     by_move: bool,
+    peers: roster.Roster | None = None,
 ) -> None:
     key = {"peer": peer, "study_hash": study_hash(study_uid)}
-    fresh = {
-        "destinations": destinations,
+    fresh: dict[str, object] = {
         "is_done": False,
         "arrived": 0,
         "asked_at": now(),
         "expected_until": now() + EXPECTED_FOR if by_move else None,
     }
     with store.transaction() as db:
+        fresh["destinations"] = roster.as_named_now(db, destinations, peers)
         insert = store.insert(backfills).values(key | fresh | {"names_originator": False})
         db.execute(insert.on_conflict_do_update(index_elements=list(key), set_=fresh))
 
@@ -65,7 +67,8 @@ def finish(store: Store, peer: str, study_uid: str) -> None:
 
 def arrived(store: Store, peer: str, study_uid: str) -> int:
     query = sa.select(backfills.c.arrived).filter_by(peer=peer, study_hash=study_hash(study_uid))
-    return store.rows(query)[0].arrived
+    found = store.row(query)
+    return found.arrived if found else 0
 
 
 def is_any_expected(store: Store) -> bool:

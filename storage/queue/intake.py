@@ -12,7 +12,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from storage import audit, patients, schema
-from storage.queue import corrections, jobs, outbox
+from storage.queue import corrections, jobs, outbox, roster
 from storage.queue.fingerprints import Fingerprint, have_same_pixels
 from storage.queue.jobs import Order
 from storage.queue.moves import move_job
@@ -59,11 +59,21 @@ class Twin:
         return all(job.state == "skipped" and job.started_at is None for job in self.jobs)
 
 
-def admit(store: Store, instance: Instance, source: str, partial: Path, order: Order) -> Admission:
-    """Queues a run. When this returns, file and job are on disk; `partial` is used up."""
+def admit(
+    store: Store,
+    instance: Instance,
+    source: str,
+    partial: Path,
+    order: Order,
+    peers: roster.Roster | None = None,
+) -> Admission:
+    """Queues a run. When this returns, file and job are on disk; `partial` is used up.
+
+    `peers` says whom the order meant by its names.
+    """
     name = store.spool.keep(partial)
     # After an error the commit may yet have happened, so the file is left to the orphan sweep.
-    admission = _decide(store, instance, source, name, order, None)
+    admission = _decide(store, instance, source, name, order, None, peers)
     _conclude(store, admission)
     return admission
 
@@ -128,9 +138,11 @@ def _decide(
     file: str | None,
     order: Order,
     reason: str | None,
+    peers: roster.Roster | None = None,
 ) -> Admission:
     stands_alone = order.origin == "upload"
     with store.transaction() as db:
+        order = replace(order, destinations=roster.as_named_now(db, order.destinations, peers))
         twins = [] if stands_alone else _locked_twins(store, db, instance.sop_instance_uid)
         admission = None if stands_alone else _known(store, db, instance, twins, file, order)
         if admission is None:

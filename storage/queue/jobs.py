@@ -15,11 +15,11 @@ import sqlalchemy as sa
 
 from storage import analyses, audit, schema
 from storage.errors import StorageError
-from storage.queue import outbox
+from storage.queue import outbox, roster
 from storage.queue.moves import move_job
 from storage.queue.nodes import LEASE
-from storage.queue.states import FINISHED_JOBS, JobState
-from storage.schema import Row, instances, jobs, now
+from storage.queue.states import FINISHED_JOBS, OPEN_JOBS, JobState
+from storage.schema import Row, deliveries, instances, jobs, now
 from storage.spool import remove
 from storage.store import Store
 
@@ -155,14 +155,32 @@ def retry(store: Store, job_id: int, actor: str) -> None:
     store.job_bell.ring()
 
 
-def dismiss(store: Store, job_id: int, actor: str) -> None:
-    """Gives up a held job, or a job's open deliveries, so that retention may remove its files."""
+def dismiss(store: Store, job_id: int, actor: str, peer: str | None = None) -> None:
+    """Gives up a held job, or else its failed deliveries, or else those that wait."""
+    theirs = outbox.of_job(job_id) & (deliveries.c.peer == peer if peer else sa.true())
     with store.transaction() as db:
         change = {"reason": f"Dismissed by {actor}.", "finished_at": now()}
-        held = db.execute(move_job("dismiss", "skipped").filter_by(id=job_id), change).rowcount
-        if not held and not outbox.cancel(db, outbox.of_job(job_id)):
-            raise StorageError(f"Job {job_id} is not held and has no open deliveries.")
-        audit.record(db, actor, "dismiss", job_id)
+        held = move_job("dismiss", "skipped").filter_by(id=job_id)
+        if not (
+            (not peer and db.execute(held, change).rowcount)
+            or outbox.cancel(db, theirs & (deliveries.c.state == "failed"))
+            or outbox.cancel(db, theirs)
+        ):
+            raise StorageError(
+                f"Job {job_id} has no open deliveries to {peer}."
+                if peer
+                else f"Job {job_id} is not held and has no open deliveries."
+            )
+        audit.record(db, actor, "dismiss", job_id, f"to {peer}" if peer else "")
+
+
+def dismiss_peer(store: Store, peer: str, actor: str) -> int:
+    """Gives up all that is open for a peer, and what unfinished jobs would make for it."""
+    with store.transaction() as db:
+        roster.rewrite_destinations(db, jobs, peer, None, jobs.c.state.in_(OPEN_JOBS))
+        cancelled = outbox.cancel(db, deliveries.c.peer == peer)
+        audit.record(db, actor, "dismiss", detail=f"{cancelled} deliveries to {peer}")
+    return cancelled
 
 
 def reanalyse(store: Store, job_id: int, order: Order, actor: str) -> int:
@@ -208,6 +226,7 @@ def _lock_with_pixels(db: sa.Connection, job_id: int) -> Row:
         raise StorageError(f"There is no job {job_id}.")
     if job.file is None:
         raise StorageError(
-            f"The node no longer holds the run of job {job_id}. Send it again from the PACS first."
+            f"The node no longer holds the run of job {job_id}. Send it again from the PACS first, "
+            f"or try `angionode fetch {job_id}`."
         )
     return job

@@ -8,14 +8,15 @@ import sqlalchemy as sa
 
 from storage import audit
 from storage.errors import StorageError
+from storage.queue import roster
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.nodes import LEASE
-from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, RESTORED, DeliveryState
+from storage.queue.peers import back_off_s
+from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, RESTORED
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
 BATCH = 20
-MAX_UNCOMMITTED_SENDS = 3
 # What has been tried goes last, so that an object that upsets a peer cannot hold up the others.
 _IN_TURN = (deliveries.c.priority, deliveries.c.attempts, deliveries.c.id)
 
@@ -38,7 +39,7 @@ def enqueue(
             stand_in = dict.fromkeys(names, UNMADE) | {"job_id": job_id, "kind": kind}
             db.execute(results.insert(), stand_in)
     made = db.execute(of_this_job).all()
-    due = {"reason": None, "attempts": 0, "owner": None, "due_at": now()}
+    due = {"reason": None, "attempts": 0, "sends": 0, "owner": None, "due_at": now()}
     keys = [
         {"result_id": result.id, "peer": peer}
         for peer, kinds in destinations.items()
@@ -52,8 +53,18 @@ def enqueue(
     return len(keys)
 
 
-def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[Row]:
-    """Leases the peer's next deliveries, each with its result's columns and its job's `folder`."""
+def claim(
+    store: Store,
+    peer: str,
+    owner: str,
+    state: str = "pending",
+    address: roster.Address | None = None,
+    but_not: Collection[str] = (),
+) -> list[Row]:
+    """Leases the peer's next deliveries, each with its result's columns and its job's `folder`.
+
+    There are none if the peer is not at the sender's `address` for it. `but_not` names kinds.
+    """
     resting = sa.exists().where(peers.c.name == peer, peers.c.retry_at > now())
     turn = (
         sa.select(deliveries.c.id)
@@ -61,6 +72,10 @@ def claim(store: Store, peer: str, owner: str, state: str = "pending") -> list[R
         .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade(), ~_is_in_doubt())
         .order_by(*_IN_TURN)
     )
+    if address:
+        turn = turn.where(~roster.is_elsewhere(peer, address))
+    if but_not:
+        turn = turn.where(~_is_of(but_not))
     if store.row(turn) is None:
         return []
     with store.transaction(durable=False) as db:
@@ -87,10 +102,12 @@ def settle(
         "due_at": now() + timedelta(seconds=wait_s),
     }
     stored = verdict in ("delivered", "uncommitted")
+    if stored:
+        change |= {"sent_at": now(), "sends": delivery.sends + 1, "transaction_uid": None}
     with store.transaction(durable=False) as db:
         db.execute(
             move_delivery("settle", verdict).filter_by(id=delivery.id, state=delivery.state),
-            change | ({"sent_at": now(), "transaction_uid": None} if stored else {}),
+            change,
         )
         if verdict != "pending":
             action = "sent" if stored else "undeliverable"
@@ -99,60 +116,27 @@ def settle(
             audit.count(db, action)
 
 
-def release(store: Store, owner: str, peer: str | None = None) -> None:
-    """Ends the leases on deliveries that were claimed and not tried."""
+def postpone(store: Store, delivery: Row, reason: str | None, longest_s: float) -> None:
+    """The peer would not take the object now. Those of its kind that it has seen wait with it.
+
+    So a peer that has no room is not offered its whole backlog over and over.
+    """
+    wait_s = back_off_s(delivery.attempts + 1, longest_s)
+    settle(store, delivery, "pending", reason, wait_s)
+    until = now() + timedelta(seconds=wait_s)
+    alike = deliveries.update().filter_by(state="pending", peer=delivery.peer, owner=None)
+    alike = alike.where(deliveries.c.attempts > 0, deliveries.c.due_at < until)
+    with store.transaction(durable=False) as db:
+        db.execute(alike.where(_is_of([delivery.kind])), {"due_at": until})
+
+
+def release(store: Store, owner: str, batch: Sequence[Row] | None = None) -> None:
+    """Ends the leases on deliveries that were claimed and not tried: all, or those of a batch."""
     held = deliveries.c.state.in_(OPEN_DELIVERIES) & (deliveries.c.owner == owner)
-    if peer:
-        # The rest are leased by the node's workers, and not by the peer's sender.
-        held &= (deliveries.c.peer == peer) & ~is_unmade()
+    if batch is not None:
+        held &= deliveries.c.id.in_([delivery.id for delivery in batch])
     with store.transaction(durable=False) as db:
         db.execute(deliveries.update().where(held), {"owner": None, "due_at": now()})
-
-
-def await_commitment(
-    store: Store, batch: Sequence[Row], transaction_uid: str, wait_s: float
-) -> None:
-    """Notes a request for commitment, which is made again if no report comes within `wait_s`."""
-    with store.transaction() as db:
-        db.execute(
-            deliveries.update()
-            .filter_by(state="uncommitted")
-            .where(deliveries.c.id.in_([delivery.id for delivery in batch])),
-            {
-                "transaction_uid": transaction_uid,
-                "owner": None,
-                "due_at": now() + timedelta(seconds=wait_s),
-            },
-        )
-
-
-def commit(
-    store: Store,
-    peer_names: Collection[str],
-    transaction_uid: str,
-    committed: Collection[str],
-    missing: Collection[str],
-) -> None:
-    """Takes a commitment report, by SOP Instance UID. What the peer lacks is sent again."""
-    asked = detailed().where(deliveries.c.state == "uncommitted", deliveries.c.peer.in_(peer_names))
-    with store.transaction() as db:
-        for delivery in db.execute(asked).all():
-            # A late report may be about the time before the object was sent again.
-            is_current = delivery.transaction_uid == transaction_uid
-            state: DeliveryState
-            change: dict[str, Any]
-            if delivery.sop_instance_uid in committed:
-                state, change = "delivered", {"reason": None, "committed_at": now()}
-                audit.record(db, delivery.peer, "committed", delivery.job_id, delivery.kind)
-            elif delivery.sop_instance_uid in missing and is_current:
-                state = "failed" if delivery.attempts >= MAX_UNCOMMITTED_SENDS else "pending"
-                reason = "The peer took the object, but would not commit to keeping it."
-                change = {"reason": reason, "due_at": now()}
-            else:
-                continue
-            answered = move_delivery("commit", state).filter_by(id=delivery.id)
-            db.execute(answered, change | {"owner": None})
-    store.delivery_bell.ring()
 
 
 def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]], actor: str) -> int:
@@ -190,10 +174,11 @@ def retry_failed(store: Store, actor: str, job_id: int | None = None) -> int:
     Without a job, it also lets the jobs go on that a backup set aside.
     """
     stuck = move_delivery("retry", "pending").where(deliveries.c.owner.is_(None))
+    stuck = stuck.where(deliveries.c.peer.not_in(roster.removed_names()))
     if job_id is not None:
         stuck = stuck.where(of_job(job_id))
     with store.transaction() as db:
-        retried = db.execute(stuck, {"attempts": 0, "due_at": now()}).rowcount
+        retried = db.execute(stuck, {"attempts": 0, "sends": 0, "due_at": now()}).rowcount
         if job_id is None:
             resume = move_job("retry", "queued").filter_by(reason=RESTORED)
             retried += db.execute(resume, {"reason": None, "due_at": now()}).rowcount
@@ -251,6 +236,11 @@ def exists_for_job(*states: str) -> sa.Exists:
 
 def of_job(job_id: int) -> sa.ColumnElement[bool]:
     return deliveries.c.result_id.in_(sa.select(results.c.id).filter_by(job_id=job_id))
+
+
+def _is_of(kinds: Collection[str]) -> sa.Exists:
+    result = results.alias()
+    return sa.exists().where(result.c.id == deliveries.c.result_id, result.c.kind.in_(kinds))
 
 
 def _standing(job_id: int) -> sa.Select[Any]:

@@ -38,7 +38,7 @@ JOB_MOVES = {
 }
 DELIVERY_MOVES = {
     "settle": Move(WAITING_DELIVERIES, (*OPEN_DELIVERIES, "delivered")),
-    "commit": Move(("uncommitted",), ("delivered", "pending", "failed")),
+    "commit": Move(("uncommitted",), (*OPEN_DELIVERIES, "delivered")),
     "retry": Move(("pending", "failed"), ("pending",)),
     "cancel": Move(OPEN_DELIVERIES, ("cancelled",)),
     "resend": Move(get_args(DeliveryState), ("pending",)),

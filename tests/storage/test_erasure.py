@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.queue import analyse, arrive, complete, deliver, write_objects
+from harness.queue import analyse, arrive, compare, complete, deliver, write_objects
 from storage import audit, backup, erasure, schema
 from storage.errors import StorageError
 from storage.queue import jobs, outbox
@@ -56,6 +56,17 @@ def test_the_same_id_from_another_issuer_is_another_patient(store):
     erasure.erase_patient(store, "P1", "admin", "A", whose=lambda _: ("P1", "B"))
     assert [job.id for job in history.search_jobs(store).rows] == [kept]
     assert theirs.exists()
+
+
+def test_erasing_waits_for_a_copy_that_may_correct_another_run(store):
+    arrive(store, encoding="jpeg")
+    analyse(store)
+    arrive(store, encoding="rle", patient_id="P2")
+    with pytest.raises(StorageError, match="job 2 may correct"):
+        erasure.erase_patient(store, "P2", "admin")
+    compare(store, jobs.claim(store, "node"))
+    erasure.erase_patient(store, "P2", "admin")
+    assert history.search_jobs(store).rows == []
 
 
 def test_no_old_copy_of_a_row_stays_in_the_database_file(sqlite):

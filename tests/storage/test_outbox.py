@@ -1,4 +1,6 @@
-from harness.queue import analyse, arrive, deliver, let_time_pass
+from datetime import timedelta
+
+from harness.queue import analyse, arrive, clock_ahead, deliver, let_time_pass
 from storage.queue import jobs, outbox, peers
 from storage.queue.jobs import Order
 from storage.records import history
@@ -65,16 +67,13 @@ def test_failed_deliveries_wait_to_be_retried_or_dismissed(store):
     assert states(store, job_id) == ["cancelled", "cancelled"]
 
 
-def test_what_the_peer_will_not_commit_to_is_sent_again_and_then_shown(store):
-    arrive(store)
-    job_id = analyse(store)
-    seg, sr = (result.sop_instance_uid for result in history.job_detail(store, job_id).results)
-    for attempt in range(outbox.MAX_UNCOMMITTED_SENDS):
-        assert deliver(store, "uncommitted")
-        batch = outbox.claim(store, "PACS", "node", "uncommitted")
-        outbox.await_commitment(store, batch, f"7.{attempt}", 600)
-        outbox.commit(store, ["ANOTHER"], f"7.{attempt}", {seg, sr}, ())
-        outbox.commit(store, ["PACS"], "an earlier request", (), {sr})
-        assert states(store, job_id)[1] == "uncommitted"
-        outbox.commit(store, ["PACS"], f"7.{attempt}", {seg}, {sr})
-    assert states(store, job_id) == ["delivered", "failed"]
+def test_what_a_peer_has_put_off_waits_together_and_other_kinds_do_not(store):
+    for uid in ("1.1", "1.2"):
+        arrive(store, uid)
+        analyse(store)
+    deliver(store, "pending")
+    seg, *rest = outbox.claim(store, "PACS", "node")
+    outbox.release(store, "node", rest)
+    with clock_ahead(timedelta(hours=1)):
+        outbox.postpone(store, seg, "no room", 300)
+    assert [delivery.kind for delivery in deliver(store)] == ["sr", "sr"]

@@ -41,7 +41,6 @@ def test_an_unmade_object_waits_like_any_other_and_is_made_once(store, job_id):
     assert status(store).peers["WEB"].pending == 1
     assert retention.apply_retention(store, timedelta(0)) == 0
     stalled = renderings.claim(store, "a")
-    outbox.release(store, "a", "WEB")
     assert renderings.claim(store, "b") is None
     let_time_pass(store)
     assert render(store, renderings.claim(store, "b"))

@@ -94,9 +94,9 @@ def retry(visit: Visit, job: NamedJob) -> Done:
 
 
 @router.post("/jobs/{job_id}/dismiss")
-def dismiss(visit: Visit, job: NamedJob) -> Done:
-    """Gives up on a job that is held, or on its open deliveries."""
-    visit.operations.dismiss(job.id)
+def dismiss(visit: Visit, job: NamedJob, peer: str | None = None) -> Done:
+    """Gives up a held job, or else its failed deliveries, or else those that wait."""
+    visit.operations.dismiss(job.id, peer)
     return Done(message=f"Dismissed job {job.id}.")
 
 

@@ -1,6 +1,6 @@
 """Peers and the node's own AE titles. Changes go to the configuration file and apply at once."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
@@ -8,6 +8,7 @@ from pydantic import Field
 from dicom_node.config.values import AETitle, Host, OneOrMore
 from dicom_node.console import config_file
 from dicom_node.console.api.shapes import Body, Done, Shape
+from dicom_node.console.display import counted
 from dicom_node.console.visit import Visit
 from dicom_node.results.kinds import Kind
 
@@ -79,9 +80,17 @@ def change_peer(visit: Visit, name: str, peer: PeerChange) -> Done:
 
 
 @router.delete("/peers")
-def remove_peer(visit: Visit, name: str) -> Done:
-    """Removes the peer of this name."""
+def remove_peer(visit: Visit, name: str, waiting: Literal["keep", "dismiss"] | None = None) -> Done:
+    """Removes the peer of this name. If results wait for it, `waiting` must say what of them."""
+    if not waiting and (count := visit.operations.open_deliveries(name)):
+        raise HTTPException(
+            409,
+            f"{name} has yet to get {counted(count, 'object')}. Say whether to keep or dismiss "
+            "them, with waiting=keep or waiting=dismiss.",
+        )
     config_file.remove_peer(visit.node, visit.actor, name)
+    if waiting == "dismiss":
+        visit.operations.dismiss_peer(name)
     return Done(message=f"Removed {name}.")
 
 

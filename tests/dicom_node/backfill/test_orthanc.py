@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing, contextmanager
+from datetime import timedelta
 
 import pytest
 from pydicom.uid import RLELossless, generate_uid
@@ -13,6 +14,7 @@ from harness.orthanc import running_orthanc
 from harness.pacs import HOST, send, tiny_run, wait_until
 from harness.programs import free_port
 from harness.queue import analyse
+from storage import retention
 from storage.queue import backfills
 from storage.queue.jobs import BACKGROUND, LIVE
 from storage.records import history
@@ -181,3 +183,15 @@ def test_results_reach_the_pacs_only_when_asked_for_and_then_once(tmp_path, sett
             assert backfill(tmp_path, *its_day, *options).exit_code == 0
             assert (len(settled(node.store)), len(reports())) == (1, 1)
         assert history.search_audit(node.store, "backfill").rows
+
+
+@pytest.mark.parametrize("method", ["move", "get"])
+def test_a_run_that_retention_has_removed_is_fetched_again(tmp_path, settings, method):
+    settings["peers"][0]["send_results"] = False
+    with running_node(tmp_path, **settings) as node:
+        backfill(tmp_path, *NEWEST)
+        job_id = analyse(node.store)
+        assert retention.apply_retention(node.store, timedelta(0)) == 1
+        options = ["--method", method, "--config", str(node.config_path)]
+        assert "is back" in CliRunner().invoke(app, ["fetch", str(job_id), *options]).output
+        assert [(job.id, bool(job.file)) for job in all_jobs(node.store)] == [(job_id, True)]

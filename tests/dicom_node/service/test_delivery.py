@@ -1,6 +1,7 @@
 import socket
 import threading
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from pydicom import Dataset, uid
@@ -10,6 +11,7 @@ from harness.node import all_jobs, running_node, settled, write_config
 from harness.orthanc import running_orthanc
 from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage import retention
+from storage.queue import outbox, peers
 from storage.records import history
 
 KINDS = ["key_image", "seg", "sr", "picture", "presentation"]
@@ -81,10 +83,22 @@ def test_a_refusal_is_shown_and_not_repeated_until_it_is_retried(node, pacs, sta
     assert sum(map(len, pacs.offers.values())) == 6
 
 
-def test_an_object_that_upsets_the_peer_holds_up_no_other(pacs, start):
-    pacs.answer = lambda dataset: None if dataset.Modality == "SEG" else 0
-    start(pacs.peer())
-    wait_until(lambda: len(pacs.stored) == 4)
+@pytest.mark.parametrize("status", [0xA700, None])
+def test_one_kind_never_holds_up_another(node, pacs, start, tmp_path, status):
+    """No wait ends in this test, so whatever had to wait would never arrive."""
+    pacs.answer = lambda dataset: status if dataset.Modality == "SEG" else 0
+    with (
+        mock.patch.object(peers, "back_off_s", hour),
+        mock.patch.object(outbox, "back_off_s", hour),
+    ):
+        start(pacs.peer(), delivery={"longest_wait_s": 3600})
+        for _ in range(3):
+            assert send(node.receiver.port, tiny_run(tmp_path / "run.dcm")) == 0
+        wait_until(lambda: len(pacs.stored) == 16)
+
+
+def hour(*_):
+    return 3600
 
 
 def test_a_peer_that_refuses_seg_gets_the_rest_and_only_what_is_sent_is_proposed(node, start):
@@ -157,6 +171,32 @@ def test_commitment_may_be_reported_on_the_same_association(node, start):
         assert all(
             each.committed_at for each in deliveries(node, start(pacs.peer(commitment=True)))
         )
+
+
+@pytest.mark.parametrize("where", ["answer", "report"])
+def test_commitment_that_lacks_resources_for_a_while_is_asked_for_again(node, start, where):
+    requests = []
+
+    def on_commitment(event):
+        report, kind = Dataset(event.action_information), 1
+        requests.append(report.TransactionUID)
+        if len(requests) <= 4:
+            if where == "answer":
+                return 0x0213, None
+            report.FailedSOPSequence, kind = report.ReferencedSOPSequence, 2
+            del report.ReferencedSOPSequence
+            for item in report.FailedSOPSequence:
+                item.FailureReason = 0x0213
+        arguments = (report, kind, StorageCommitmentPushModel, StorageCommitmentPushModelInstance)
+        threading.Timer(0.1, event.assoc.send_n_event_report, arguments).start()
+        return 0, None
+
+    pacs = Pacs()
+    pacs.on_commitment = on_commitment
+    with pacs:
+        sent = deliveries(node, start(pacs.peer(commitment=True, objects=["sr"])))
+    assert [bool(each.committed_at) for each in sent] == [True]
+    assert [len(offers) for offers in pacs.offers.values()] == [1]
 
 
 def test_a_peer_without_commitment_is_shown(node, pacs, start):

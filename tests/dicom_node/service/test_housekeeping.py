@@ -47,3 +47,15 @@ def test_a_late_chore_still_runs_once(tmp_path, monkeypatch):
         wait_until(lambda: chores.scheduler.get_job("sweep").next_run_time > now())
         chores.scheduler.shutdown()
     assert len(runs) == 1
+
+
+def test_a_node_s_chores_and_backups_go_on_after_its_clock_was_a_year_ahead(tmp_path):
+    chores = {"backup_dir": "backups", "backups_kept": 1}
+    ahead = now() + timedelta(days=365)
+    (tmp_path / "backups" / ahead.strftime(housekeeping.BACKUP_NAME)).mkdir(parents=True)
+    with running_node(tmp_path, workers={"count": 0}, housekeeping=chores) as node:
+        scheduler = node._housekeeping.scheduler
+        scheduler.modify_job("retain", next_run_time=ahead)
+        wait_until(lambda: history.search_audit(node.store, "backup").rows)
+        wait_until(lambda: scheduler.get_job("retain").next_run_time < now() + timedelta(days=1))
+    assert len(list((tmp_path / "backups").iterdir())) == 2
