@@ -10,30 +10,53 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import psutil
 from pydicom import Dataset
 
+from dicom_node.results.xa import write_xa
 from dicom_node.service.operations import Operations
+from engine.simulator import simulate_run
 from harness.faults import Report
-from harness.node import NodeProcess, files_in, settled
+from harness.node import ANGIONODE, SCRIPTED, NodeProcess, files_in, settled
 from harness.pacs import Pacs, half_sent, send, tiny_run
+from harness.xa import as_bytes
 from storage import retention
+from storage.records import history
 from storage.store import DATABASE_FILE, Store
 
 SENDERS = 10
 OBJECTS_PER_RUN = 5
+REAL_FRAMES, REAL_SCENES = 60, 4
 PATIENCE_S = 1800
 MAX_GROWTH_MB = 25
 
 
+def real_sized_runs() -> Callable[[Path], Dataset]:
+    """Makes simulated runs of 512 x 512 px, each a study of its own, from a few sets of pixels."""
+    scenes = (simulate_run(seed, frames=REAL_FRAMES).run for seed in range(REAL_SCENES))
+    turns = cycle([(frames, frames.tobytes()) for frames in (as_bytes(x.frames) for x in scenes)])
+
+    def make(path: Path) -> Dataset:
+        frames, pixel_data = next(turns)
+        run = write_xa(path, frames, spacing_mm=(0.3, 0.3))
+        # Every run is kept, to be sent again, so they share their bytes.
+        run.PixelData = pixel_data
+        return run
+
+    return make
+
+
 class Storm:
+    make_run = staticmethod(tiny_run)
+
     def __init__(self, node: NodeProcess, store: Store, pacs: Pacs, seed: int, disk: Path | None):
         self.node, self.store, self.pacs, self.disk = node, store, pacs, disk
         self.rng, self.pacs_rng = random.Random(seed), random.Random(seed)
@@ -60,7 +83,7 @@ class Storm:
 
     def release(self, count: int) -> list[Future[None]]:
         """New runs, and as many repeats of earlier ones as keep all the senders busy."""
-        fresh = [tiny_run(self.node.path.with_name("run.dcm")) for _ in range(count)]
+        fresh = [self.make_run(self.node.path.with_name("run.dcm")) for _ in range(count)]
         if fresh and self.rng.random() < 0.5:
             with suppress(OSError), half_sent(self.node.port, fresh[0]):
                 self.seen["aborted transfers"] += 1
@@ -134,13 +157,23 @@ class Storm:
         return node.memory_info().rss / 1e6, workers_mb, files
 
 
-def run(folder: Path, seed: int, runs: int, kills: int, small_disk: Path | None = None) -> Report:
+def run(
+    folder: Path,
+    seed: int,
+    runs: int,
+    kills: int,
+    small_disk: Path | None = None,
+    real_engine: bool = False,
+) -> Report:
     with ExitStack() as stack:
         pacs = stack.enter_context(Pacs(keeps_pixels=False))
         data_dir = stack.enter_context(tempfile.TemporaryDirectory(dir=small_disk or folder))
         settings = {"data_dir": data_dir, "peers": [pacs.peer()], "housekeeping": {"keep_days": 0}}
-        node = stack.enter_context(NodeProcess.configured(folder, **settings))
+        command = ANGIONODE if real_engine else SCRIPTED
+        node = stack.enter_context(NodeProcess.configured(folder, command, **settings))
         storm = Storm(node, stack.enter_context(node.store()), pacs, seed, small_disk)
+        if real_engine:
+            storm.make_run = real_sized_runs()
         stack.callback(setattr, storm, "is_over", True)
         for number, share in enumerate(np.array_split(range(runs * 7 // 10), kills)):
             storm.round(number, len(share), ends_in_kill=True)
@@ -149,10 +182,12 @@ def run(folder: Path, seed: int, runs: int, kills: int, small_disk: Path | None 
             for number, start in enumerate(range(len(storm.sent), until, SENDERS)):
                 storm.round(number, min(SENDERS, until - start), ends_in_kill=False)
             marks.append(storm.calm())
-        return _verdict(storm, *marks)
+        return _verdict(storm, real_engine, *marks)
 
 
-def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) -> Report:
+def _verdict(
+    storm: Storm, real_engine: bool, before: tuple[float, ...], after: tuple[float, ...]
+) -> Report:
     report = Report({"runs acknowledged": len(storm.sent), **dict(sorted(storm.seen.items()))})
     jobs, pacs = settled(storm.store), storm.pacs
     report.figures["analyses cut short and done again"] = sum(
@@ -161,9 +196,15 @@ def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) 
     report.figures["results sent more than once"] = sum(len(x) > 1 for x in pacs.offers.values())
     # Each run is a study of its own.
     held = Counter(result.StudyInstanceUID for result in pacs.stored.values())
-    counts = [held[run.StudyInstanceUID] for run in storm.sent]
-    report.require_none("runs lost", sum(count < OBJECTS_PER_RUN for count in counts))
-    report.require_none("runs doubled", sum(count > OBJECTS_PER_RUN for count in counts))
+    due = dict.fromkeys((run.StudyInstanceUID for run in storm.sent), OBJECTS_PER_RUN)
+    if real_engine:
+        # How many objects a run has depends on what is found in it.
+        analysed = (job for job in jobs if job.state == "analysed")
+        due |= {x.study_uid: len(history.job_detail(storm.store, x.id).results) for x in analysed}
+        report.figures["runs with a lesion"] = sum(bool(job.lesion_count) for job in jobs)
+    reports = Counter(result.StudyInstanceUID for result in pacs.of_modality("SR"))
+    report.require_none("runs lost", sum(held[x] < due[x] or not reports[x] for x in due))
+    report.require_none("runs doubled", sum(held[x] > due[x] or reports[x] > 1 for x in due))
     report.require_none("jobs beyond one a run", len(jobs) - len(storm.sent))
     report.require_none("resends that differed", sum(len(set(x)) > 1 for x in pacs.offers.values()))
     retention.apply_retention(storm.store, timedelta(0))
