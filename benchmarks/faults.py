@@ -21,13 +21,16 @@ def main(
         Path | None,
         typer.Option(help="A small file system to fill up. Default: a file size limit instead."),
     ] = None,
+    deliver: Annotated[str, typer.Option(help="For the storm: study or run.")] = "study",
     real_engine: Annotated[
         bool, typer.Option(help="For the mutations, and the storm, whose runs are then real-sized.")
     ] = False,
 ) -> None:
     silence_libraries()
     benchmarks = {
-        "storm": lambda folder: storm.run(folder, seed, runs, kills, small_disk, real_engine),
+        "storm": lambda folder: storm.run(
+            folder, seed, runs, kills, small_disk, real_engine, deliver
+        ),
         "mutations": lambda folder: mutations.run(folder, seed, mutants, real_engine),
         "large": lambda folder: large.run(folder, 500),
         "history": lambda folder: history.run(folder, 100_000),

@@ -7,9 +7,11 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+from pydicom import dcmread, uid
 
 from dicom_node import records
 from dicom_node.config.loading import PREFIX
@@ -18,13 +20,16 @@ from dicom_node.results.xa import write_xa
 from dicom_node.service.node import Node
 from engine.findings import Analysis
 from engine.findings.wording import length_text
-from engine.simulator import simulate_run
 from engine.simulator.arteries import TrueLesion
+from engine.simulator.study import simulate_study
 from storage.queue.states import BUSY_JOBS
 from storage.records import history
 from storage.schema import Row
+from storage.status import status
 
 SEED = 1
+LESIONS = {"7": 70.0}
+VIEWS = (("left", -10, 35), ("left", 35, 25), ("right", 35, 0))
 TIMEOUT_S = 600
 
 CONFIG = """\
@@ -41,6 +46,9 @@ port = 0
 min_free_gb = 0.05
 echo_minutes = 0
 
+[study]
+quiet_s = 1
+
 [[peers]]
 ae_title = "{ae_title}"
 host = "{host}"
@@ -52,9 +60,6 @@ send_results = true
 @dataclass(frozen=True)
 class Trip:
     job: Row
-    seconds: float
-    returned: list[str]
-    """The kinds of object that the PACS now holds."""
     analysis: Analysis | None
     picture: Path | None
 
@@ -70,43 +75,72 @@ def write_config(folder: Path, pacs: stand_in.StandInPacs, console: bool) -> Pat
     return path
 
 
-def simulate(path: Path) -> list[TrueLesion | None]:
-    """Writes a run with one stenosis, and returns the truth about it in each frame."""
-    simulated = simulate_run(SEED)
-    run = simulated.run
-    assert run.calibration and run.frame_ms
-    write_xa(
-        path,
-        np.rint(255 * np.stack(list(run.frames))).astype(np.uint8),
-        frame_ms=run.frame_ms,
-        spacing_mm=(run.calibration.row_mm, run.calibration.column_mm),
-        r_waves=run.r_waves,
-    )
-    return [frame.lesions[0] if frame.lesions else None for frame in simulated.truth]
+def simulate(folder: Path) -> dict[Path, list[TrueLesion | None]]:
+    """Writes the runs of a study with one stenosis, each with the truth about it in each frame."""
+    written, study_uid = {}, uid.generate_uid(None)
+    started = datetime.now()
+    for number, view in enumerate(simulate_study(SEED, LESIONS, VIEWS), 1):
+        run, path = view.simulated.run, folder / f"simulated{f'-{number}' * (number > 1)}.dcm"
+        assert run.calibration and run.frame_ms
+        write_xa(
+            path,
+            np.rint(255 * np.stack(list(run.frames))).astype(np.uint8),
+            frame_ms=run.frame_ms,
+            spacing_mm=(run.calibration.row_mm, run.calibration.column_mm),
+            r_waves=run.r_waves,
+            StudyInstanceUID=study_uid,
+            StudyTime=started.strftime("%H%M%S"),
+            SeriesNumber=number,
+            PositionerPrimaryAngle=view.angles[0],
+            PositionerSecondaryAngle=view.angles[1],
+        )
+        written[path] = [next(iter(frame.lesions), None) for frame in view.simulated.truth]
+    return written
 
 
-def round_trip(node: Node, pacs: stand_in.StandInPacs, path: Path) -> Trip | str:
-    """What came of the file, or why the node did not take it."""
+def round_trips(node: Node, pacs: stand_in.StandInPacs, paths: Sequence[Path]) -> list[Trip | str]:
+    """Sends all the files, and gives what came of each, or why the node did not take it."""
     assert node.receiver
-    started = time.monotonic()
-    if problem := pacs.send(path, node.config.listen.ae_title, node.receiver.port):
-        return problem
-    job_id = history.search_audit(node.store, "received").rows[0].job_id
-    while (job := history.get_job(node.store, job_id)).state in BUSY_JOBS or job.delivery_waiting:
-        if time.monotonic() > started + TIMEOUT_S:
-            return f"no result within {TIMEOUT_S} s"
-        time.sleep(0.02)
-    seconds = time.monotonic() - started
-    results = history.job_detail(node.store, job_id).results
-    returned = [result.kind for result in results if result.sop_instance_uid in pacs.stored]
+    sent: list[int | str] = []
+    for path in paths:
+        problem = pacs.send(path, node.config.listen.ae_title, node.receiver.port)
+        sent.append(problem or history.search_audit(node.store, "received").rows[0].job_id)
+    deadline = time.monotonic() + TIMEOUT_S
+    while _is_busy(node):
+        if time.monotonic() > deadline:
+            return [f"no result within {TIMEOUT_S} s"] * len(paths)
+        time.sleep(0.05)
+    return [x if isinstance(x, str) else _trip(node, x) for x in sent]
+
+
+def reports(pacs: stand_in.StandInPacs, folder: Path) -> tuple[list[str], list[Path]]:
+    """The descriptions of the series that the PACS has received, and each PDF as a file."""
+    series: dict[str, str] = {}
+    written: list[Path] = []
+    for path in pacs.stored.values():
+        received = dcmread(path, stop_before_pixels=True)
+        series[received.SeriesInstanceUID] = received.SeriesDescription
+        if pdf := received.get("EncapsulatedDocument"):
+            written.append(folder / f"report{f'-{len(written) + 1}' * bool(written)}.pdf")
+            written[-1].write_bytes(pdf)
+    return list(series.values()), written
+
+
+def _is_busy(node: Node) -> bool:
+    found = status(node.store)
+    return any(found.jobs[x] for x in BUSY_JOBS) or any(x.pending for x in found.peers.values())
+
+
+def _trip(node: Node, job_id: int) -> Trip:
+    job = history.get_job(node.store, job_id)
     if job.folder is None:
-        return Trip(job, seconds, returned, None, None)
+        return Trip(job, None, None)
     folder = node.store.spool.path(job.folder)
     picture = None
     if (folder / "picture.png").exists():
         picture = node.config_path.with_name(f"picture-{job_id}.png")
         shutil.copyfile(folder / "picture.png", picture)
-    return Trip(job, seconds, returned, records.read(node.store, job_id), picture)
+    return Trip(job, records.read(node.store, job_id), picture)
 
 
 def beside_truth(

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydicom import Dataset
@@ -20,12 +23,13 @@ from dicom_node.reading.source import (
     picture_source,
 )
 from dicom_node.reading.support import is_own_result, missing_uid, why_not_angiogram
-from dicom_node.results.outcome import Outcome
+from dicom_node.results.outcome import Outcome, StudyOutcome
 from dicom_node.results.window import display_grey
 from engine.errors import RequestError, UnreadableError
 from engine.findings import Analysis, Box, Extent
 from engine.findings.lesion import identified
 from engine.findings.run import Calibration, Run
+from engine.findings.study import Study
 
 if TYPE_CHECKING:
     from engine.pipeline import Engine
@@ -127,6 +131,21 @@ def _why_not_to_scale(analysis: Analysis) -> str | None:
 def reopen(blob: Blob, analysis: Analysis) -> Outcome:
     """A stored analysis with its run again, to draw from. Raises UnreadableError or OSError."""
     return _outcome(open_source(blob), analysis)
+
+
+def reopen_study(study: Study, files: Mapping[str, Path]) -> StudyOutcome | None:
+    """`files` are by their views' ids. The last that can be read says who the patient is.
+
+    A run whose file has gone is still in the study. None if all have gone.
+    """
+    analyses = {run.view.id: run.analysis for run in study.analysed}
+    outcomes, identity = {}, None
+    for key, file in files.items():
+        with suppress(UnreadableError, FileNotFoundError):
+            identity = open_dicom(file).header
+            if key in analyses:
+                outcomes[key] = reopen(file, analyses[key])
+    return None if identity is None else StudyOutcome(study, identity, outcomes)
 
 
 def _outcome(source: Source, analysis: Analysis) -> Outcome:

@@ -31,6 +31,7 @@ DEFAULTS = {
     "listen": {"port": 0},
     "console": {"enabled": False},
     "delivery": {"longest_wait_s": 0.2},
+    "study": {"quiet_s": 0},
     "housekeeping": {"echo_minutes": 0, "min_free_gb": 0},
 }
 

@@ -96,7 +96,7 @@ class Pacs:
 
     def peer(self, **settings):
         address = {"ae_title": self.ae_title, "host": HOST, "port": self.port}
-        return address | {"send_results": True} | settings
+        return address | {"send_results": True, "deliver": "run"} | settings
 
     def of_modality(self, modality):
         return [stored for stored in list(self.stored.values()) if stored.Modality == modality]
@@ -116,7 +116,9 @@ class Pacs:
         return status
 
 
-_RESULT_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7", "11.1", "66.4", "88.3"))
+_RESULT_CLASSES = tuple(
+    f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("7", "11.1", "66.4", "88.3", "104.1")
+)
 
 
 @contextmanager

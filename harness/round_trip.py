@@ -26,7 +26,7 @@ PROPOSALS = {pydicom.uid.JPEGBaseline8Bit: "-xy", pydicom.uid.JPEGLosslessSV1: "
 def round_trip(files: list[Path], folder: Path) -> list[tuple[Analysis, int, list[str]]]:
     """For each file: the engine's analysis, how many objects came back, and what is wrong."""
     with storescp(folder / "pacs") as port:
-        peers = [CALLER | {"port": port, "send_results": True}]
+        peers = [CALLER | {"port": port, "send_results": True, "deliver": "run"}]
         with NodeProcess.configured(folder, ANGIONODE, peers=peers) as node, node.store() as store:
             returned: list[list[Path]] = []
             for path in files:

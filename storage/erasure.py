@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from storage import audit, backup, patients, retention, schema
 from storage.errors import StorageError
+from storage.queue import study_runs
 from storage.queue.states import BUSY_JOBS
 from storage.schema import Row, erasures, instances, jobs, studies
 from storage.spool import remove, sync
@@ -23,6 +24,9 @@ from storage.store import DATABASE_FILE, Store
 MARKS_FILE = "erased"
 """In the folder of daily backups, where it outlives the data folder."""
 _MARK = sa.literal_column("instances.id || '@' || CAST(received_at * 1000 AS BIGINT)", sa.Text)
+_FOLDERS_OF_STUDY = """SELECT folder FROM instances erased
+JOIN instances USING (study_uid, patient_id)
+JOIN jobs ON instance_id = instances.id WHERE erased.id = ? AND folder IS NOT NULL"""
 
 
 @dataclass(frozen=True)
@@ -133,11 +137,15 @@ def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
         found = db.execute(query.join(instances).where(chosen).with_for_update()).all()
         marks = sa.select(_MARK, sa.false()).select_from(instances).where(chosen)
         db.execute(erasures.insert().from_select(["mark", "is_scrubbed"], marks))
+        withdrawn = {key: study_runs.withdraw(db, key) for key in {job.study_key for job in found}}
         count = db.execute(instances.delete().where(chosen)).rowcount
-        patients.drop_empty(db, {job.study_key for job in found})
+        for study_key, (waiting, _, _) in withdrawn.items():
+            study_runs.reopen(db, study_key, waiting)
+        patients.drop_empty(db, list(withdrawn))
         for job in found:
             audit.record(db, actor, "erase", job.id)
     _remove(store.spool.root, (name for job in found for name in (job.folder, job.file)))
+    _remove(store.spool.root, (name for *_, files in withdrawn.values() for name in files))
     store.spool.discard_jobs({job.id for job in found})
     return count
 
@@ -152,6 +160,9 @@ def _clean_backup(folder: Path, marks: Collection[str]) -> bool:
         if not found:
             return False
         _remove(folder, (name for row in found for name in row[2:]))
+        for row in found:
+            for (kept,) in db.execute(_FOLDERS_OF_STUDY, row[1:2]).fetchall():
+                _remove(folder, map(str, (folder / kept).absolute().glob(study_runs.FILES)))
         db.execute("BEGIN IMMEDIATE")
         db.executemany("DELETE FROM instances WHERE id = ?", [row[1:2] for row in found])
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [studies.name]).fetchone():

@@ -99,7 +99,7 @@ def is_needed() -> sa.Exists:
 
 def is_only_copy() -> sa.ColumnElement[bool]:
     """Whether the enclosing query's job has results that were never meant for a peer."""
-    return (jobs.c.state == "analysed") & ~outbox.exists_for_job()
+    return (jobs.c.state == "analysed") & jobs.c.reported_with.is_(None) & ~outbox.exists_for_job()
 
 
 def _has_file() -> sa.ColumnElement[bool]:

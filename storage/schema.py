@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0005"
+REVISION = "0006"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -89,6 +89,8 @@ instances = _table(
     sa.Column("issuer", sa.Text, nullable=False, server_default=""),
     # True until a worker has compared it with the others of its UID, and null after that.
     sa.Column("is_in_doubt", sa.Boolean),
+    # Its angles and time, as text that storage never reads. Null if the first release received it.
+    sa.Column("view", sa.Text),
     # See `storage.queue.fingerprints`.
     *(sa.Column(f"{of}_digest", sa.Text) for of in ("encoded", "pixel", "subject", "geometry")),
     sa.Index("instances_by_study_key", "study_key"),
@@ -134,6 +136,8 @@ jobs = _table(
     sa.Column("folder", sa.Text),
     # The kinds of object that have been rendered, even those that came to no object.
     sa.Column("kinds_made", sa.JSON),
+    # The job that keeps the objects of the study's report that this one last waited for.
+    sa.Column("reported_with", sa.Integer),
     sa.Index("jobs_in_turn", "state", "priority", "id"),
     sa.Index("jobs_by_state", "state", "id"),
     sa.Index("jobs_by_instance", "instance_id"),
@@ -215,6 +219,23 @@ deliveries = _table(
     sa.Column("committed_at", Time),
     sa.Index("deliveries_in_turn", "state", "peer", "priority", "attempts", "id"),
     sa.Index("deliveries_by_result", "result_id", "peer", unique=True),
+)
+
+# See `storage.queue.reports`. A version's number outlives the job that kept its objects.
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column(
+        "study_key",
+        sa.Integer,
+        sa.ForeignKey("studies.id", ondelete="CASCADE"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+    _required("job_id", sa.Integer),
+    _required("content"),
+    sa.Column("withdrawn_at", Time),
 )
 
 peers = sa.Table(

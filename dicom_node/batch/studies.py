@@ -8,10 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from dicom_node.batch.task import Task
-from dicom_node.process import reopen
+from dicom_node.process import reopen_study
 from dicom_node.reading.header import read_header
 from dicom_node.reading.views import view_of
-from dicom_node.results.outcome import StudyOutcome
 from engine.errors import UnreadableError
 from engine.findings import Analysis, study_layout
 from engine.findings.sighting import StudyRun
@@ -65,14 +64,10 @@ def _write(study: Study, paths: dict[str, Path], folder: Path, resume: bool) -> 
     with suppress(OSError):
         if resume and record.read_text() == text and (folder / "report.pdf").is_file():
             return
-    leading = {lesion.lead.run.view.id: lesion.lead.run.analysis for lesion in study.lesions}
-    outcomes = {}
-    for key, analysis in leading.items():
-        # A run's earlier results are kept when its file can no longer be read.
-        with suppress(UnreadableError, OSError):
-            outcomes[key] = reopen(paths[key], analysis)
-    identity = read_header(paths[study.runs[-1].view.id])
+    shown = (*(lesion.lead.run for lesion in study.lesions), study.runs[-1])
+    outcome = reopen_study(study, {run.view.id: paths[run.view.id] for run in shown})
     folder.mkdir(exist_ok=True)
     record.unlink(missing_ok=True)
-    (folder / "report.pdf").write_bytes(report_pdf(StudyOutcome(study, identity, outcomes)))
-    record.write_text(text)
+    if outcome:
+        (folder / "report.pdf").write_bytes(report_pdf(outcome))
+        record.write_text(text)

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 def demo(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(exists=True, dir_okay=False, help="DICOM runs. Default: a simulated one."),
+        typer.Argument(exists=True, dir_okay=False, help="DICOM runs. Default: a simulated study."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -56,13 +57,20 @@ def demo(
             StandInPacs(folder / "pacs") as pacs,
             Node(steps.write_config(folder, pacs, console)) as node,
         ):
-            truth = [] if files else steps.simulate(folder / "simulated.dcm")
+            truths = {path: [] for path in files} if files else steps.simulate(folder)
             node.wait_for_workers(steps.TIMEOUT_S)
-            went_well = True
-            for path in files or [folder / "simulated.dcm"]:
-                what = printable(path) if files else "a simulated run with one known stenosis"
-                typer.secho(f"The PACS sends {what}", bold=True)
-                went_well &= _report(steps.round_trip(node, pacs, path), truth)
+            if not files:
+                typer.echo(f"A simulated study of {len(truths)} views, with one known stenosis\n")
+            started, went_well = time.monotonic(), True
+            trips = steps.round_trips(node, pacs, list(truths))
+            seconds = time.monotonic() - started
+            for (path, truth), trip in zip(truths.items(), trips, strict=True):
+                typer.secho(f"The PACS sent {printable(path)}", bold=True)
+                went_well &= _report(trip, truth if any(truth) else [])
+            series, reports = steps.reports(pacs, folder)
+            typer.secho(f"After {seconds:.1f} s the PACS has {len(series)} more series", bold=True)
+            for line in (*series, *(f"Report: {report}" for report in reports)):
+                typer.echo(line)
             typer.echo(f"What the PACS received is in {folder / 'pacs'}\n{RESEARCH_USE}")
             if console:
                 signals = serve.listen_for_signals()
@@ -85,7 +93,6 @@ def _report(trip: "Trip | str", truth: "list[TrueLesion | None]") -> bool:
     job, analysis = trip.job, trip.analysis
     if analysis and job.state == "analysed":
         typer.echo(f"{analysis.summary}, in frame {job.key_frame} of {job.frames}")
-        typer.echo(f"Back at the PACS after {trip.seconds:.1f} s: {', '.join(trip.returned)}")
     else:
         typer.echo(f"{job.state.capitalize()}: {printable(job.reason)}")
     went_well = job.state in ("analysed", "skipped") and not job.delivery_failed

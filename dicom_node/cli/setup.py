@@ -11,6 +11,7 @@ from dicom_node.cli.common import ConfigOption, administration, fail, has_run, p
 from dicom_node.terminal import print_table
 
 if TYPE_CHECKING:
+    from dicom_node.config import Peer
     from dicom_node.service.operations import Operations
 
 
@@ -52,7 +53,7 @@ def check(config: ConfigOption = None) -> None:
                     peer.name,
                     peer.url or f"{peer.ae_title}@{peer.host}:{peer.port or '-'}",
                     "yes" if peer in settings.callers else "no",
-                    ", ".join(peer.kinds) if peer.send_results else "nothing by default",
+                    _gets(peer) if peer.send_results else "nothing by default",
                 )
                 for peer in settings.peers
             ),
@@ -125,8 +126,8 @@ def explain(
             typer.echo("Refused with A701: it is larger than listen.max_object_mb")
             return
     typer.echo("Analysed, unless the node has had it before.")
-    for name, kinds in chosen.destinations.items():
-        typer.echo(f"  {name} gets: {', '.join(kinds)}")
+    for peer in filter(None, map(settings.peer, chosen.destinations)):
+        typer.echo(f"  {peer.name} gets: {_gets(peer)}")
     if not chosen.destinations:
         typer.echo("  The results stay in the node.")
 
@@ -139,6 +140,10 @@ def _ask_about_removed_peers(operations: "Operations") -> None:
         )
         if sys.stdin.isatty() and typer.confirm("Dismiss them now?"):
             operations.dismiss_peer(name)
+
+
+def _gets(peer: "Peer") -> str:
+    return f"{', '.join(peer.kinds)}, for each {peer.deliver}"
 
 
 def reload(config: ConfigOption = None) -> None:

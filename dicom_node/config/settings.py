@@ -28,7 +28,14 @@ from dicom_node.config.values import (
     Url,
     is_loopback,
 )
-from dicom_node.results.kinds import DEFAULT_KINDS, Kind, with_companions
+from dicom_node.results.kinds import (
+    STUDY_DEFAULTS,
+    AnyKind,
+    Deliver,
+    StudyKind,
+    asked_of_a_run,
+    with_companions,
+)
 
 
 class Listen(Table):
@@ -82,7 +89,8 @@ class Peer(Table):
     may_call: bool = True
     addresses: Annotated[tuple[IPvAnyNetwork, ...], OneOrMore] = ()
     send_results: bool = False
-    objects: Annotated[frozenset[Kind], Field(min_length=1), OneOrMore] = DEFAULT_KINDS
+    objects: Annotated[frozenset[StudyKind], Field(min_length=1), OneOrMore] = STUDY_DEFAULTS
+    deliver: Deliver = "study"
     tls: bool = False
     commitment: bool = False
     url: Url | None = None
@@ -110,6 +118,10 @@ class Peer(Table):
             raise ValueError("give the `port` to send results to")
         if bool(self.username) != bool(self.password):
             raise ValueError("give both `username` and `password`, or neither")
+        if not self.kinds:
+            raise ValueError(
+                'only a study has a `pdf`; add other objects, or remove deliver = "run"'
+            )
         return self
 
     @property
@@ -118,8 +130,10 @@ class Peer(Table):
         return bool(self.url or self.port)
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return with_companions(self.objects)
+    def kinds(self) -> tuple[StudyKind, ...]:
+        return tuple(
+            x for x in with_companions(self.objects) if (x, self.deliver) != ("pdf", "run")
+        )
 
 
 class Rule(Table):
@@ -169,6 +183,10 @@ class Delivery(Table):
     commitment_wait_s: Positive = 600
 
 
+class StudySettings(Table):
+    quiet_s: Annotated[NotNegative, Field(le=86_400)] = 120
+
+
 class Housekeeping(Table):
     keep_days: NotNegative = 30
     max_stored_gb: Positive | None = None
@@ -194,6 +212,7 @@ class Config(Table):
     analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
     workers: Workers = Field(default_factory=Workers)
     delivery: Delivery = Field(default_factory=Delivery)
+    study: StudySettings = Field(default_factory=StudySettings)
     housekeeping: Housekeeping = Field(default_factory=Housekeeping)
     console: Console = Field(default_factory=Console)
 
@@ -230,10 +249,12 @@ class Config(Table):
     def peer(self, name: str) -> Peer | None:
         return next((peer for peer in self.peers if peer.name == name), None)
 
-    def destinations(self, names: tuple[str, ...] | None = None) -> dict[str, tuple[Kind, ...]]:
+    def destinations(
+        self, names: tuple[str, ...] | None = None, deliver: Deliver | None = None
+    ) -> dict[str, tuple[AnyKind, ...]]:
         """The kinds of object for these peers; by default, for those with `send_results`."""
         return {
-            peer.name: peer.kinds
+            peer.name: asked_of_a_run(peer.objects, deliver or peer.deliver)
             for peer in self.peers
             if (peer.send_results if names is None else peer.name in names)
         }

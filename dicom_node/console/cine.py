@@ -2,12 +2,14 @@
 
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import structlog
 
 from dicom_node.service.node import Node
 from dicom_node.supervised import Child, ChildError, command_for
+from engine.findings.study import Study
 from storage.errors import StorageError
 from storage.queue.states import FINISHED_JOBS
 from storage.schema import Row
@@ -41,6 +43,9 @@ class Projector:
         reply = self._ask(job, f"Frame {index + 1}", index=index, is_thumbnail=is_thumbnail)
         return reply["jpeg"]
 
+    def report(self, job: Row, study: Study, files: dict[str, Path]) -> bytes:
+        return self._reply(job, "The report", (study, files))["pdf"]
+
     def close(self) -> None:
         self._decoder.close()
 
@@ -50,10 +55,12 @@ class Projector:
         # A run that hangs a worker would hold up every other visitor's frames.
         if job.state not in FINISHED_JOBS or job.folder is None:
             raise StorageError("The run can be shown once a worker has read it.")
-        path = self._node.store.spool.path(job.file)
+        return self._reply(job, subject, (self._node.store.spool.path(job.file), frame))
+
+    def _reply(self, job: Row, subject: str, question: object) -> dict[str, Any]:
         with self._lock:
             try:
-                reply = self._decoder.ask((path, frame), self._node.config.workers)
+                reply = self._decoder.ask(question, self._node.config.workers)
             except ChildError as error:
                 log.error("decoding ended", job=job.id, reason=str(error))
                 reply = {"error": f"decoding {error}"}

@@ -19,7 +19,7 @@ Values = dict[str, Any]
 
 AUDITED = (
     *("name", "ae_title", "host", "port", "url"),
-    *("may_call", "send_results", "objects", "tls", "commitment"),
+    *("may_call", "send_results", "objects", "deliver", "tls", "commitment"),
 )
 _editing = threading.Lock()
 

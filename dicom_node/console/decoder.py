@@ -11,6 +11,7 @@ from dicom_node.reading.source import Source, open_source
 from dicom_node.results.window import Window
 from dicom_node.supervised import serve
 from engine.errors import UnreadableError
+from engine.findings.study import Study
 
 JPEG_QUALITY = 92
 THUMBNAIL_PX = 320
@@ -34,9 +35,11 @@ class _Windowed:
         return cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
 
 
-def _answer(question: tuple[Path, dict[str, Any]]) -> dict[str, Any]:
-    """The frame as a JPEG or, without one, the fields of a `cine.Cine`."""
+def _answer(question: tuple[Path | Study, dict[str, Any]]) -> dict[str, Any]:
+    """The frame as a JPEG or, without one, the fields of a `cine.Cine`; or a study's report."""
     path, frame = question
+    if isinstance(path, Study):
+        return _report(path, frame)
     try:
         windowed = _open(path)
         if frame:
@@ -48,6 +51,17 @@ def _answer(question: tuple[Path, dict[str, Any]]) -> dict[str, Any]:
     run = windowed.source.run
     size = {"frame_count": len(run.frames), "rows": windowed.rows, "columns": windowed.columns}
     return size | {"frame_ms": run.frame_ms, "pixel_aspect": run.pixel_aspect}
+
+
+def _report(study: Study, files: dict[str, Path]) -> dict[str, Any]:
+    # Showing a frame should not wait for these.
+    from dicom_node.process import reopen_study
+    from dicom_node.results.report.pdf import report_pdf
+
+    outcome = reopen_study(study, files)
+    if outcome is None:
+        return {"error": "the node holds no DICOM run of this study"}
+    return {"pdf": report_pdf(outcome)}
 
 
 @lru_cache(maxsize=32)

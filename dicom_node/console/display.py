@@ -15,6 +15,13 @@ KIND_NAMES = {
     "picture": "Picture",
     "presentation": "Presentation state",
     "key_image": "Key image",
+    "pdf": "PDF",
+}
+DELIVERED_NAMES = {
+    **KIND_NAMES,
+    **{f"study_{kind}": f"{name} of the study" for kind, name in KIND_NAMES.items()},
+    "shared_picture": KIND_NAMES["picture"],
+    "study": "The study's report, which follows its last run",
 }
 FILE_NAMES = {
     "seg.dcm": "SEG",
@@ -37,6 +44,7 @@ DELIVERY_STYLES = {
     "partly delivered": "held",
     "waiting": "pending",
     "not delivered": "failed",
+    "in its study's report": "",
     "not sent": "",
 }
 PLOT_WIDTH, PLOT_HEIGHT = 400, 110

@@ -13,9 +13,10 @@ from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.troubles import troubles
 from dicom_node.console.visit import NamedJob, Visit
-from dicom_node.results.kinds import DEFAULT_KINDS
-from dicom_node.results.report import content, markup
-from engine.findings import wording
+from dicom_node.results.kinds import STUDY_DEFAULTS
+from dicom_node.results.report import content, markup, tree
+from dicom_node.studies import run_id, study_from
+from engine.findings import study_wording, wording
 from storage.errors import StorageError
 from storage.queue import states
 from storage.records import delivery, history
@@ -34,6 +35,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals.update(wording=wording, display=display, states=states)
+templates.globals.update(words=study_wording, content=content, tree_svg=tree.tree_svg)
 templates.tests["empty_box"] = display.is_empty_box
 templates.filters.update(
     sentence=wording.sentence,
@@ -79,7 +81,10 @@ def studies(request: Request, visit: Visit, q: str = "", page: int = 1) -> Respo
 @router.get("/studies/{job_id}")
 def study(request: Request, visit: Visit, job: NamedJob) -> Response:
     visit.note_view(job)
-    return render(request, "study", job=job, study=read_study(visit.store, job.id))
+    found = read_study(visit.store, job.id)
+    record = study_from(visit.store, job.study_uid, found.runs)
+    job_ids = {run_id(run): run.id for run in found.runs}
+    return render(request, "study", job=job, study=found, record=record, job_ids=job_ids)
 
 
 @router.get("/jobs")
@@ -131,7 +136,7 @@ def peers(request: Request, visit: Visit, edit: str | None = None) -> Response:
         status=visit.operations.status(),
         edited=edited,
         config_path=visit.node.config_path,
-        kinds=edited.objects if edited else DEFAULT_KINDS,
+        kinds=edited.objects if edited else STUDY_DEFAULTS,
         port=visit.node.receiver and visit.node.receiver.port,
     )
 

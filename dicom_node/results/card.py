@@ -19,13 +19,17 @@ def draw_card(
     height, width, _ = card.shape
     canvas.paint(card, style.CARD)
     marks.badge(card, lesion_number, PAD + 11, 22)
-    canvas.text(card, wording.site(lesion), PAD + 32, 29, 18)
     notes = f"Certainty {100 * lesion.score:.0f}%"
-    if lesion.ds_spread is not None:
+    if lesion.ds_interval:
+        notes = f"DS {wording.interval_text(lesion)}     {notes}"
+    elif lesion.ds_spread is not None:
         notes = f"DS varies by {lesion.ds_spread:.0f} points     {notes}"
     if lesion.frame_index != analysis.key_index:
         notes = f"Frame {lesion.frame}     {notes}"
     canvas.text(card, notes, width - PAD, 28, 14, style.MUTED, align=1)
+    site = wording.site(lesion)
+    size = min(18, int((width - 2 * PAD - 40 - 8.2 * len(notes)) / (0.55 * len(site))))
+    canvas.text(card, site, PAD + 32, 29, max(size, 11))
 
     body = card[TITLE_HEIGHT:-PAD, PAD:-PAD]
     side = min(body.shape[0], LARGEST_CLOSE_UP if height > width * 0.75 else 272)
@@ -37,7 +41,7 @@ def draw_card(
             beside, wording.sentence(wording.why_not_measured(lesion) or ""), 0, 56, 16
         )
     elif side == LARGEST_CLOSE_UP:
-        _figure_table(beside, analysis, lesion.measurement)
+        _figure_table(beside, analysis, lesion, lesion.measurement)
         _curve(body[side + 16 :], analysis, lesion.measurement)
     else:
         _figure_row(beside, analysis, lesion.measurement)
@@ -60,17 +64,21 @@ def close_up(area: Pixels, grey: Pixels, pixel_aspect: float, lesion: Lesion) ->
     marks.mark_lumen(view, lesion, arrow_px=max(area.shape[0] // 20, 10))
 
 
-def _figure_table(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:
+def _figure_table(
+    area: Pixels, analysis: Analysis, lesion: Lesion, measurement: Measurement
+) -> None:
     width = area.shape[1]
     canvas.text(area, "Diameter stenosis", 0, 18, 16, style.MUTED)
     canvas.text(area, f"{measurement.ds_percent:.0f}%", 0, 92, 72, style.REGION)
-    names = ("Minimum diameter", "Reference diameter", "Lesion length", "Area stenosis, if round")
-    values = (*wording.lengths(analysis, measurement), f"{measurement.area_stenosis_percent:.0f}%")
-    for row, (name, value) in enumerate(zip(names, values, strict=True)):
-        top = 122 + 52 * row
+    names = ("Minimum diameter", "Reference diameter", "Lesion length")
+    rows = list(zip(names, wording.lengths(analysis, measurement), strict=True))
+    rows += [row for row in wording.further_figures(analysis, lesion) if row[0] != "DS interval"]
+    pitch = 208 // len(rows)
+    for row, (name, value) in enumerate(rows):
+        top = 122 + pitch * row
         area[top] = style.RULE
-        canvas.text(area, name, 0, top + 33, 16, style.MUTED)
-        canvas.text(area, value, width, top + 34, 22, align=1)
+        canvas.text(area, name, 0, top + pitch // 2 + 6, 15, style.MUTED)
+        canvas.text(area, value, width, top + pitch // 2 + 7, min(22, pitch - 11), align=1)
 
 
 def _figure_row(area: Pixels, analysis: Analysis, measurement: Measurement) -> None:

@@ -11,7 +11,7 @@ from pydicom import Dataset
 
 from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
-from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Kind, Reference, StudyKind
+from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, AnyKind, Reference
 from dicom_node.results.objects import result_objects
 from dicom_node.results.outcome import Outcome
 
@@ -20,7 +20,7 @@ RESULT_FILE = re.compile(rf"result\.json|picture\.png|({'|'.join(KINDS)})(-\d+)?
 
 @dataclass(frozen=True)
 class ResultObject:
-    kind: StudyKind
+    kind: AnyKind
     path: Path
     sop_class_uid: str
     sop_instance_uid: str
@@ -40,7 +40,7 @@ def write_results(
     outcome: Outcome,
     folder: Path,
     *,
-    kinds: Collection[Kind] = DEFAULT_KINDS,
+    kinds: Collection[AnyKind] = DEFAULT_KINDS,
     predecessors: Sequence[Reference] = (),
 ) -> Written:
     """Replaces earlier results there. result.json goes last, so a folder with it is complete."""
@@ -65,7 +65,7 @@ def write_results(
 def write_objects(
     outcome: Outcome,
     folder: Path,
-    kinds: Collection[Kind],
+    kinds: Collection[AnyKind],
     predecessors: Sequence[Reference] = (),
     key_images: Sequence[Reference] = (),
 ) -> tuple[ResultObject, ...]:
@@ -82,10 +82,8 @@ def write_objects(
     return save_all(result_objects(outcome, kinds, predecessors, key_images), folder)
 
 
-def save_all(
-    objects: Iterable[tuple[StudyKind, Dataset]], folder: Path
-) -> tuple[ResultObject, ...]:
-    counts: Counter[StudyKind] = Counter()
+def save_all(objects: Iterable[tuple[AnyKind, Dataset]], folder: Path) -> tuple[ResultObject, ...]:
+    counts: Counter[AnyKind] = Counter()
     written = []
     for kind, instance in objects:
         counts[kind] += 1
@@ -94,7 +92,7 @@ def save_all(
     return tuple(written)
 
 
-def _save(kind: StudyKind, instance: Dataset, path: Path) -> ResultObject:
+def _save(kind: AnyKind, instance: Dataset, path: Path) -> ResultObject:
     instance.save_as(path, enforce_file_format=True)
     return ResultObject(
         kind,

@@ -55,19 +55,30 @@ def lesion_groups(subject: Subject, lesion: Lesion, comments: Sequence[str] = ()
 
 
 def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]:
-    def length(px: float) -> tuple[float | None, Code]:
-        return (analysis.to_mm(px), codes.MM) if analysis.calibration else (px, codes.PIXELS)
+    def length(px: float | None) -> tuple[float | None, Code]:
+        return (
+            (analysis.to_mm(px), codes.MM)
+            if analysis.calibration and px is not None
+            else (px, codes.PIXELS)
+        )
 
     rows: list[tuple[Code, float | None, Code, Code | None, Code | None]] = []
     if measured := lesion.measurement:
         reference = length(measured.reference_px)
         area = measured.area_stenosis_percent
+        by_density = measured.densitometric_area_stenosis_percent
+        low, high = lesion.ds_interval or (None, None)
         rows += [
             (codes.DS, measured.ds_percent, codes.PERCENT, None, None),
             (codes.MLD, *length(measured.mld_px), codes.MINIMUM, None),
             (codes.REFERENCE_DIAMETER, *reference, codes.RECONSTRUCTED, codes.FITTED_REFERENCE),
             (codes.LESION_LENGTH, *length(measured.length_px), None, None),
             (codes.AREA_STENOSIS, area, codes.PERCENT, None, codes.CIRCULAR_METHOD),
+            (codes.DENSITOMETRIC_AREA, by_density, codes.PERCENT, None, codes.DENSITOMETRIC_METHOD),
+            (codes.PROXIMAL_REFERENCE, *length(measured.proximal_reference_px), None, None),
+            (codes.DISTAL_REFERENCE, *length(measured.distal_reference_px), None, None),
+            (codes.DS_LOW, low, codes.PERCENT, None, None),
+            (codes.DS_HIGH, high, codes.PERCENT, None, None),
             (codes.DS_SPREAD, lesion.ds_spread, codes.PERCENT, None, None),
             (codes.CERTAINTY, round(100 * lesion.score, 1), codes.PERCENT, None, None),
         ]

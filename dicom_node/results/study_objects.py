@@ -12,7 +12,6 @@ from dicom_node.results import captures
 from dicom_node.results.files import ResultObject, save_all
 from dicom_node.results.grid import Grid, common_grid
 from dicom_node.results.instance import (
-    SERIES,
     Subject,
     ascii_text,
     code_item,
@@ -30,12 +29,12 @@ from dicom_node.results.presentation import can_present, presentation_state
 from dicom_node.results.report.pdf import first_page, report_pdf
 from dicom_node.results.seg import study_segmentation
 from dicom_node.results.sr import study_report
-from engine.findings import severity, study_layout, study_wording, wording
+from dicom_node.results.study_series import file_in_study
+from engine.findings import severity, study_wording, wording
 
 SUMMARY_PICTURES_FROM = 100_000
 """Their instance numbers follow those of the runs' pictures."""
 REPORT_TITLE = ("126000", "DCM", "Imaging Measurement Report")
-CONSTANT_DESCRIPTIONS = {"picture": "QCA pictures", "key_image": "QCA key frames"}
 
 
 def write_study(
@@ -45,10 +44,7 @@ def write_study(
     version: int = 1,
     predecessors: Sequence[Reference] = (),
 ) -> tuple[ResultObject, ...]:
-    """Writes report.pdf, study.json and the objects."""
     pdf = report_pdf(outcome, version)
-    (folder / "report.pdf").write_bytes(pdf)
-    (folder / "study.json").write_text(study_layout.to_json(outcome.study) + "\n")
     return save_all(_objects(outcome, kinds, pdf, version, predecessors), folder)
 
 
@@ -94,30 +90,6 @@ def _objects(
             yield filed("presentation", state, version * 100_000 + run_number(subject.header))
     if "pdf" in kinds:
         yield filed("pdf", _encapsulated(subjects.values(), pdf, predecessors), version)
-
-
-def file_in_study(instance: Dataset, kind: StudyKind, number: int, found: str = "") -> Dataset:
-    """Moves an object into the one series that its study has for its kind.
-
-    A corrected patient gets new series, since a PACS may refuse one series under two patients.
-    """
-    rank, name = SERIES[kind]
-    patient = (str(instance.get(keyword) or "") for keyword in ("PatientID", "IssuerOfPatientID"))
-    instance.SeriesInstanceUID = derived_uid(instance.StudyInstanceUID, *patient, kind)
-    instance.SeriesNumber, instance.InstanceNumber = rank * 100_000, number
-    description = CONSTANT_DESCRIPTIONS.get(kind) or f"{name}, {found}"
-    instance.SeriesDescription = _shortened(ascii_text(description))
-    del instance.SeriesDate, instance.SeriesTime
-    return instance
-
-
-def _shortened(description: str) -> str:
-    """To DICOM's 64 characters. The last two words are the worst lesion's figure, and stay."""
-    if len(description) <= 64:
-        return description
-    start, *last = description.rsplit(" ", 2)
-    end = f"... {' '.join(last)}"
-    return start[: 64 - len(end)].rpartition(" ")[0] + end
 
 
 def _subjects(outcome: StudyOutcome) -> dict[str, Subject]:

@@ -11,10 +11,11 @@ from dicom_node.reading import fingerprint
 from dicom_node.reading.header import DicomFile, open_dicom, read_header
 from dicom_node.reading.pixels import locate_pixels
 from dicom_node.reading.support import SECONDARY_CAPTURES
-from dicom_node.reading.views import run_label
+from dicom_node.reading.views import view_of
 from dicom_node.service.membership import roster_of
 from dicom_node.service.routing import Route, frame_count, route
 from engine.errors import UnreadableError
+from engine.findings.study_layout import view_to_json
 from storage.queue import intake
 from storage.queue.intake import Admission, Instance
 from storage.queue.jobs import Order
@@ -70,6 +71,7 @@ def _checked_instance(file: DicomFile) -> Instance:
 
 
 def describe(header: Dataset) -> Instance:
+    view = replace(view_of(header), id=_text(header, "SOPInstanceUID"))
     return Instance(
         sop_instance_uid=_text(header, "SOPInstanceUID"),
         sop_class_uid=_text(header, "SOPClassUID"),
@@ -79,7 +81,8 @@ def describe(header: Dataset) -> Instance:
         patient_name=_text(header, "PatientName"),
         accession_number=_text(header, "AccessionNumber"),
         study_date=_text(header, "StudyDate"),
-        label=run_label(header),
+        label=view.label(),
+        view=view_to_json(view),
         frames=frame_count(header) if "Rows" in header else 0,
     )
 

@@ -18,7 +18,7 @@ from storage import analyses, audit, erasure, status
 from storage.errors import StorageError
 from storage.queue import intake, jobs, nodes, outbox, peers, roster
 from storage.queue.jobs import Order
-from storage.queue.states import OPEN_DELIVERIES
+from storage.queue.states import OPEN_DELIVERIES, STUDY
 from storage.records import history
 from storage.store import Store
 
@@ -136,6 +136,11 @@ class Operations:
         job = history.get_job(self.store, job_id)
         names = tuple(self.peer(name).name for name in to) or tuple(job.destinations) or None
         destinations = self.config.destinations(names)
+        # A hand measurement is no part of a study's report, and what left as a run does so again.
+        for name, kinds in self.config.destinations(names, "run").items():
+            as_run = job.origin == "measure" or STUDY not in job.destinations.get(name, [STUDY])
+            if as_run and kinds:
+                destinations[name] = kinds
         if not destinations:
             raise StorageError("There is no peer to send to. Name one, or set `send_results`.")
         return outbox.resend(self.store, job_id, destinations, self.actor)

@@ -9,14 +9,14 @@ from pydicom.multival import MultiValue
 from dicom_node.config import Config, Rule
 from dicom_node.reading import support
 from dicom_node.reading.header import number
-from dicom_node.results.kinds import Kind
+from dicom_node.results.kinds import AnyKind
 from engine.errors import UnreadableError, check_size
 
 
 @dataclass(frozen=True)
 class Route:
     skip_reason: str | None = None
-    destinations: dict[str, tuple[Kind, ...]] = field(default_factory=dict)
+    destinations: dict[str, tuple[AnyKind, ...]] = field(default_factory=dict)
     steps: tuple[str, ...] = ()
     """What each rule made of the object, for `angionode explain`."""
 

@@ -13,12 +13,13 @@ import structlog
 
 from dicom_node import records
 from dicom_node.config import Config, ConfigError
-from dicom_node.results.kinds import DEFAULT_KINDS, Reference, with_companions
+from dicom_node.results.kinds import Reference, made_with_the_analysis
 from dicom_node.service.loop import Loop
-from dicom_node.service.tasks import Analyse, Answer, Decode, Render
+from dicom_node.service.reporting import report
+from dicom_node.service.tasks import Analyse, Decode, Render, Report
 from dicom_node.supervised import Child, ChildError, command_for
 from engine.options import EngineOptions
-from storage.queue import fingerprints, intake, jobs, renderings
+from storage.queue import fingerprints, intake, jobs, renderings, reports
 from storage.queue.renderings import Rendering
 from storage.schema import Row
 from storage.spool import remove
@@ -67,6 +68,11 @@ class Supervisor:
             self._put_back = partial(renderings.put_back, self._store, rendering)
             give_up = partial(renderings.give_up, self._store, rendering)
             self._work("rendering", rendering.job, partial(self._render, rendering), give_up)
+        elif study := reports.claim(self._store, self._owner, self._config().study.quiet_s):
+            self._put_back = partial(renderings.put_back, self._store, study)
+            give_up = partial(renderings.give_up, self._store, study)
+            do = partial(report, self._store, self._config(), self._ask, study)
+            self._work("report", study.job, do, give_up)
         elif job := jobs.claim(self._store, self._owner):
             self._put_back = partial(jobs.put_back, self._store, job)
             give_up = partial(jobs.give_up, self._store, job)
@@ -143,7 +149,7 @@ class Supervisor:
                 log.info(admission.outcome, job=admission.job_id)
                 return
         wanted = {kind for kinds in job.destinations.values() for kind in kinds}
-        kinds = with_companions(wanted or DEFAULT_KINDS)
+        kinds = made_with_the_analysis(wanted)
         file, box = self._store.spool.path(job.file), job.box and tuple(job.box)
         predecessors = _references(jobs.predecessors(self._store, job))
         answer = self._ask(Analyse(file, folder, kinds, predecessors, job.frame_index, box))
@@ -180,7 +186,7 @@ class Supervisor:
         if digests := self._worker.ask((self._options, task), self._config().workers):
             fingerprints.put(self._store, run, fingerprints.Fingerprint(**digests))
 
-    def _ask(self, task: Analyse | Render) -> Answer:
+    def _ask(self, task: Analyse | Render | Report) -> Any:
         return self._worker.ask((self._options, task), self._config().workers)
 
     def _drop_worker(self) -> None:

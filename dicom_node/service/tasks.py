@@ -1,11 +1,12 @@
 """What a supervisor asks of its worker, and the answer. Importing this loads no renderer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dicom_node.results.kinds import Kind, Reference
+from dicom_node.results.kinds import AnyKind, Reference, StudyKind
 from engine.findings import Analysis, Box
+from engine.findings.study import Study
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Task:
     file: Path
     folder: Path
     """An empty folder for the results."""
-    kinds: Collection[Kind]
+    kinds: Collection[AnyKind]
     predecessors: Sequence[Reference]
 
 
@@ -36,6 +37,19 @@ class Decode:
     """Answered with the fields of a `Fingerprint`, or with none for a damaged run."""
 
     file: Path
+
+
+@dataclass(frozen=True)
+class Report:
+    """A study's objects. The answer is their rows."""
+
+    study: Study
+    files: Mapping[str, Path]
+    """Of the runs that are still held, by UID. The last one's header says who the patient is."""
+    folder: Path
+    kinds: Collection[StudyKind]
+    version: int
+    predecessors: Sequence[Reference]
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
-from dicom_node.process import process, reopen
+from dicom_node.process import process, reopen, reopen_study
 from dicom_node.reading import fingerprint
 from dicom_node.reading.header import open_dicom
 from dicom_node.reading.pixels import locate_pixels
 from dicom_node.results.files import ResultObject, write_objects, write_results
 from dicom_node.results.seg import load_standard
-from dicom_node.service.tasks import Analyse, Answer, Decode, Render
+from dicom_node.results.study_objects import write_study
+from dicom_node.service.tasks import Analyse, Answer, Decode, Render, Report
 from dicom_node.supervised import serve
 from engine.errors import UnreadableError
 from engine.inference.bundle import BundleError
@@ -26,11 +27,13 @@ RESULT_COLUMNS = ("kind", "sop_class_uid", "sop_instance_uid", "series_instance_
 def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
     load = lru_cache(1)(make_engine)
 
-    def answer(question: tuple[EngineOptions, Analyse | Render | Decode | None]) -> Any:
+    def answer(question: tuple[EngineOptions, Analyse | Render | Report | Decode | None]) -> Any:
         """Without a task, loads the engine and describes it."""
         options, task = question
         if isinstance(task, Render):
             return _render(task)
+        if isinstance(task, Report):
+            return _report(task)
         if isinstance(task, Decode):
             return _decode(task)
         if task:
@@ -55,6 +58,12 @@ def _render(task: Render) -> Answer:
     outcome = reopen(task.file, task.analysis)
     objects = write_objects(outcome, task.folder, task.kinds, task.predecessors, task.key_images)
     return Answer(task.analysis, _rows(objects))
+
+
+def _report(task: Report) -> list[dict[str, str]]:
+    if (outcome := reopen_study(task.study, task.files)) is None:
+        return []
+    return _rows(write_study(outcome, task.folder, task.kinds, task.version, task.predecessors))
 
 
 def _decode(task: Decode) -> dict[str, str]:

@@ -11,8 +11,8 @@ from engine.findings.view import View
 
 MAX_CALIBRE_RATIO = 1.4
 """Between two views of one place, each calibrated from its geometry to within about 15%."""
-MAX_STEADY_SPREAD = 20.0
-"""In points of DS. Beyond it, the frames of one run disagree by a whole grade."""
+MAX_STEADY_POINTS = 20.0
+"""Of DS: the width of its interval, or else its range over frames. It is a whole grade."""
 
 _BRANCHES = {
     "1": ("2",),
@@ -52,7 +52,8 @@ class Sighting:
     @property
     def is_steady(self) -> bool:
         """Whether the frames of its run agree on its DS."""
-        return (self.lesion.ds_spread or 0) <= MAX_STEADY_SPREAD
+        low, high = self.lesion.ds_interval or (0, self.lesion.ds_spread or 0)
+        return high - low <= MAX_STEADY_POINTS
 
 
 def common_segments(sightings: Sequence[Sighting]) -> tuple[str, ...]:

@@ -93,7 +93,7 @@ class Study:
         return tuple(run for run in self.analysed if artery in arteries_in(run))
 
     def coverage(self, artery: Artery) -> Coverage:
-        """Unknown where an analysed run does not say which arteries it shows."""
+        """Unknown where an analysed run does not say which arteries it shows, or could not tell."""
         if self.runs_showing(artery):
             return "seen"
         return "not seen" if all(map(_stated_arteries, self.analysed)) else "unknown"
@@ -117,7 +117,7 @@ def arteries_in(run: StudyRun) -> tuple[Artery, ...]:
 
 
 def _stated_arteries(run: StudyRun) -> tuple[Artery, ...]:
-    return getattr(run.analysis, "arteries", None) or ()
+    return run.analysis.arteries or ()
 
 
 def _lead(sightings: tuple[Sighting, ...]) -> Sighting:

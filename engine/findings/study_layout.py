@@ -63,6 +63,14 @@ def from_json(text: str | bytes) -> Study:
         raise ValueError(f"This is not a study that can be read: {error}") from error
 
 
+def view_to_json(view: View) -> str:
+    return _views().dump_json(view).decode()
+
+
+def view_from_json(text: str) -> View:
+    return _views().validate_json(text)
+
+
 @cache
 def _views() -> Any:
     from pydantic import TypeAdapter  # Slow to import.

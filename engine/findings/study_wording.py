@@ -111,7 +111,7 @@ def notes(study: Study, lesion: StudyLesion) -> list[str]:
     if lesion.may_be:
         said.append(f"May be the same as lesion {listed(lesion.may_be, 'or')}.")
     if not lead.is_steady:
-        said.append(f"DS varies by {lead.lesion.ds_spread:.0f} points between frames.")
+        said.append("Its DS is uncertain: the frames of its run disagree.")
     for other in lesion.sightings:
         if (other.lesion.ds_percent or 0) > (lead.lesion.ds_percent or 100):
             name = study.name_of(other.run)

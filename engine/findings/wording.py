@@ -122,4 +122,17 @@ def further_figures(record: Record, lesion: Lesion) -> list[tuple[str, str]]:
     """Names and values of what is known besides DS and the three lengths."""
     if not (measured := lesion.measurement):
         return []
-    return [("Area stenosis, if round", f"{measured.area_stenosis_percent:.0f}%")]
+    ends = measured.proximal_reference_px, measured.distal_reference_px
+    by_density = measured.densitometric_area_stenosis_percent
+    figures = (
+        ("DS interval", interval_text(lesion)),
+        ("Proximal reference", ends[0] and length_text(record, ends[0])),
+        ("Distal reference", ends[1] and length_text(record, ends[1])),
+        ("Area stenosis, if round", f"{measured.area_stenosis_percent:.0f}%"),
+        ("Area stenosis, by density", by_density is not None and f"{by_density:.0f}%"),
+    )
+    return [(name, str(value)) for name, value in figures if value]
+
+
+def interval_text(lesion: Lesion) -> str | None:
+    return "{:.0f} to {:.0f}%".format(*lesion.ds_interval) if lesion.ds_interval else None

@@ -9,7 +9,7 @@ import random
 import shutil
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,13 +34,15 @@ from storage.store import DATABASE_FILE, Store
 
 SENDERS = 10
 OBJECTS_PER_RUN = 5
+RUNS_PER_STUDY = {"run": 1, "study": 3}
+QUIET_S = 1
 REAL_FRAMES, REAL_SCENES = 60, 4
 PATIENCE_S = 1800
 MAX_GROWTH_MB = 25
 
 
 def real_sized_runs() -> Callable[[Path], Dataset]:
-    """Makes simulated runs of 512 x 512 px, each a study of its own, from a few sets of pixels."""
+    """Makes simulated runs of 512 x 512 px from a few sets of pixels."""
     scenes = (simulate_run(seed, frames=REAL_FRAMES).run for seed in range(REAL_SCENES))
     turns = cycle([(frames, frames.tobytes()) for frames in (as_bytes(x.frames) for x in scenes)])
 
@@ -60,6 +62,7 @@ class Storm:
     def __init__(self, node: NodeProcess, store: Store, pacs: Pacs, seed: int, disk: Path | None):
         self.node, self.store, self.pacs, self.disk = node, store, pacs, disk
         self.rng, self.pacs_rng = random.Random(seed), random.Random(seed)
+        self.deliver, self.has_real_engine = node.config.peers[0].deliver, False
         self.seen: Counter[str] = Counter()
         self.sent: list[Dataset] = []
         self.pool = ThreadPoolExecutor(SENDERS)
@@ -84,6 +87,9 @@ class Storm:
     def release(self, count: int) -> list[Future[None]]:
         """New runs, and as many repeats of earlier ones as keep all the senders busy."""
         fresh = [self.make_run(self.node.path.with_name("run.dcm")) for _ in range(count)]
+        for number, run in enumerate(fresh, len(self.sent)):
+            study, series = divmod(number, RUNS_PER_STUDY[self.deliver])
+            run.StudyInstanceUID, run.SeriesNumber = f"2.25.{study + 1}", series + 1
         if fresh and self.rng.random() < 0.5:
             with suppress(OSError), half_sent(self.node.port, fresh[0]):
                 self.seen["aborted transfers"] += 1
@@ -164,16 +170,22 @@ def run(
     kills: int,
     small_disk: Path | None = None,
     real_engine: bool = False,
+    deliver: str = "study",
 ) -> Report:
     with ExitStack() as stack:
         pacs = stack.enter_context(Pacs(keeps_pixels=False))
         data_dir = stack.enter_context(tempfile.TemporaryDirectory(dir=small_disk or folder))
-        settings = {"data_dir": data_dir, "peers": [pacs.peer()], "housekeeping": {"keep_days": 0}}
+        settings = {
+            "data_dir": data_dir,
+            "peers": [pacs.peer(deliver=deliver)],
+            "housekeeping": {"keep_days": 0},
+            "study": {"quiet_s": QUIET_S},
+        }
         command = ANGIONODE if real_engine else SCRIPTED
         node = stack.enter_context(NodeProcess.configured(folder, command, **settings))
         storm = Storm(node, stack.enter_context(node.store()), pacs, seed, small_disk)
         if real_engine:
-            storm.make_run = real_sized_runs()
+            storm.make_run, storm.has_real_engine = real_sized_runs(), True
         stack.callback(setattr, storm, "is_over", True)
         for number, share in enumerate(np.array_split(range(runs * 7 // 10), kills)):
             storm.round(number, len(share), ends_in_kill=True)
@@ -182,22 +194,15 @@ def run(
             for number, start in enumerate(range(len(storm.sent), until, SENDERS)):
                 storm.round(number, min(SENDERS, until - start), ends_in_kill=False)
             marks.append(storm.calm())
-        return _verdict(storm, real_engine, *marks)
+        return _verdict(storm, *marks)
 
 
-def _verdict(
-    storm: Storm, real_engine: bool, before: tuple[float, ...], after: tuple[float, ...]
-) -> Report:
-    report = Report({"runs acknowledged": len(storm.sent), **dict(sorted(storm.seen.items()))})
+def _count_runs(storm: Storm, report: Report) -> None:
     jobs, pacs = settled(storm.store), storm.pacs
-    report.figures["analyses cut short and done again"] = sum(
-        job.attempts + job.interruptions for job in jobs
-    )
-    report.figures["results sent more than once"] = sum(len(x) > 1 for x in pacs.offers.values())
     # Each run is a study of its own.
     held = Counter(result.StudyInstanceUID for result in pacs.stored.values())
     due = dict.fromkeys((run.StudyInstanceUID for run in storm.sent), OBJECTS_PER_RUN)
-    if real_engine:
+    if storm.has_real_engine:
         # How many objects a run has depends on what is found in it.
         analysed = (job for job in jobs if job.state == "analysed")
         due |= {x.study_uid: len(history.job_detail(storm.store, x.id).results) for x in analysed}
@@ -205,6 +210,44 @@ def _verdict(
     reports = Counter(result.StudyInstanceUID for result in pacs.of_modality("SR"))
     report.require_none("runs lost", sum(held[x] < due[x] or not reports[x] for x in due))
     report.require_none("runs doubled", sum(held[x] > due[x] or reports[x] > 1 for x in due))
+
+
+def _count_studies(storm: Storm, report: Report) -> None:
+    """A study's last version speaks of all its runs, and each version of more than the last."""
+    held = defaultdict(list)
+    for result in storm.pacs.stored.values():
+        held[result.StudyInstanceUID].append(result)
+    lost = doubled = crowded = 0
+    for study, runs in Counter(run.StudyInstanceUID for run in storm.sent).items():
+        pictures = sum("SourceImageSequence" in x for x in held[study] if x.Modality == "OT")
+        versions = [
+            [
+                int(x.SeriesDescription.split(", ")[1].split()[0])
+                for x in sorted(held[study], key=lambda x: x.InstanceNumber)
+                if x.Modality == modality
+            ]
+            for modality in ("SR", "DOC", "SEG")
+        ]
+        # The real engine may find no lesion, and then there is no SEG.
+        whole = versions[:2] if storm.has_real_engine else versions
+        lost += pictures < runs or any(counts[-1:] != [runs] for counts in whole)
+        doubled += pictures > runs or any(counts != sorted(set(counts)) for counts in versions)
+        crowded += len({x.SeriesInstanceUID for x in held[study]}) > 6
+    report.figures["studies"] = len(held)
+    report.figures["versions of their reports"] = len(storm.pacs.of_modality("SR"))
+    report.require_none("studies without their whole report", lost)
+    report.require_none("studies with something doubled", doubled)
+    report.require_none("studies in over six series", crowded)
+
+
+def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) -> Report:
+    report = Report({"runs acknowledged": len(storm.sent), **dict(sorted(storm.seen.items()))})
+    jobs, pacs = settled(storm.store), storm.pacs
+    report.figures["analyses cut short and done again"] = sum(
+        job.attempts + job.interruptions for job in jobs
+    )
+    report.figures["results sent more than once"] = sum(len(x) > 1 for x in pacs.offers.values())
+    (_count_runs if storm.deliver == "run" else _count_studies)(storm, report)
     report.require_none("jobs beyond one a run", len(jobs) - len(storm.sent))
     report.require_none("resends that differed", sum(len(set(x)) > 1 for x in pacs.offers.values()))
     retention.apply_retention(storm.store, timedelta(0))

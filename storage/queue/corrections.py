@@ -15,7 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import audit, patients
-from storage.queue import jobs, outbox
+from storage.queue import jobs, outbox, study_runs
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES
 from storage.schema import UNMADE, Row, analyses, deliveries, instances, now, results
@@ -29,6 +29,12 @@ def follow(
     store: Store, db: sa.Connection, run: Row, copy: Mapping[str, Any], source: str
 ) -> list[str]:
     """`copy` has the new columns of `schema.instances`. Returns the spool's names now unused."""
+    is_moved = copy["study_key"] != run.study_key
+    is_renamed = is_moved or copy["subject_digest"] != run.subject_digest
+    is_rescaled = copy["geometry_digest"] != run.geometry_digest
+    waiting, served, report_files = (
+        study_runs.withdraw(db, run.study_key) if is_renamed or is_rescaled else (set(), set(), [])
+    )
     pixel_digest = copy["pixel_digest"] or run.pixel_digest
     db.execute(instances.update().filter_by(id=run.id), {**copy, "pixel_digest": pixel_digest})
     patients.drop_empty(db, [run.study_key])
@@ -37,10 +43,7 @@ def follow(
     unclaimed = {"owner": None, "claim": None, "due_at": now()}
     db.execute(move_job("interrupt", "queued").where(of_run), unclaimed)
     all_jobs = db.execute(sa.select(job_table).where(of_run).order_by(job_table.c.id)).all()
-    is_moved = copy["study_key"] != run.study_key
-    is_renamed = is_moved or copy["subject_digest"] != run.subject_digest
-    is_rescaled = copy["geometry_digest"] != run.geometry_digest
-    spent = [run.file]
+    spent = [run.file, *report_files]
     if is_renamed or is_rescaled:
         what = "patient or study" if is_moved else "geometry" if is_rescaled else "attributes"
         audit.record(db, source, "corrected", all_jobs[-1].id, what)
@@ -54,6 +57,7 @@ def follow(
             outbox.enqueue(db, job.id, _drop_stand_ins(db, job), job.priority)
     if owed:
         _replace(db, all_jobs, owed, is_moved, is_rescaled)
+    study_runs.reopen(db, run.study_key, waiting | served if is_moved else waiting)
     return list(filter(None, spent))
 
 

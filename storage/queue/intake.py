@@ -35,6 +35,7 @@ class Instance(Fingerprint):
     accession_number: str = ""
     study_date: str = ""
     label: str = ""
+    view: str | None = None
     frames: int = 0
     size_bytes: int = 0
 

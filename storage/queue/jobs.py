@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from storage import analyses, audit, schema
 from storage.errors import StorageError
-from storage.queue import outbox, roster
+from storage.queue import outbox, roster, study_runs
 from storage.queue.moves import move_job
 from storage.queue.nodes import LEASE
 from storage.queue.states import FINISHED_JOBS, OPEN_JOBS, JobState
@@ -103,6 +103,8 @@ def finish(store: Store, job: Row, completion: Completion, partial: Path) -> boo
                 db.execute(schema.results.insert(), {**result, "job_id": job.id})
             if completion.state == "analysed":
                 outbox.enqueue(db, job.id, done.destinations, done.priority)
+            else:
+                study_runs.reopen_for(db, job.id)
             audit.count(db, completion.state)
     store.delivery_bell.ring()
     # A first try that failed as bad input left a folder, which a retry replaces.
@@ -119,6 +121,8 @@ def give_up(store: Store, job: Row, reason: str, max_attempts: int) -> str:
     change = {"reason": reason, "attempts": attempts, "due_at": due_at}
     with store.transaction() as db:
         db.execute(_while_claimed(job, "interrupt", state), change | _UNCLAIMED)
+        if state == "held":
+            study_runs.reopen_for(db, job.id)
     return state
 
 
@@ -208,7 +212,8 @@ def predecessors(store: Store, job: Row) -> list[Row]:
         .where(jobs.c.finished_at < job.finished_at if job.finished_at else sa.true())
         .order_by(outbox.exists_for_job().desc(), jobs.c.origin == "measure", jobs.c.id.desc())
     )
-    return store.rows(outbox.objects_of(earlier.id)) if earlier else []
+    is_own = ~study_runs.is_study_object()
+    return store.rows(outbox.objects_of(earlier.id).where(is_own)) if earlier else []
 
 
 def _with_file(job_id: int) -> sa.Select[Any]:

@@ -12,7 +12,7 @@ from storage.queue import roster
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.nodes import LEASE
 from storage.queue.peers import back_off_s
-from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, RESTORED
+from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, RESTORED, STUDY
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, peers, results
 from storage.store import Store
 
@@ -69,7 +69,7 @@ def claim(
     turn = (
         sa.select(deliveries.c.id)
         .filter_by(state=state, peer=peer)
-        .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade(), ~_is_in_doubt())
+        .where(deliveries.c.due_at <= now(), ~resting, ~is_unmade(), ~is_in_doubt())
         .order_by(*_IN_TURN)
     )
     if address:
@@ -88,7 +88,7 @@ def claim(
 def is_still_due(store: Store, delivery: Row) -> bool:
     """Whether a leased delivery may leave. Its run may have been corrected or erased since."""
     same = sa.select(deliveries.c.id).filter_by(id=delivery.id, owner=delivery.owner)
-    return store.row(same.filter_by(state=delivery.state).where(~_is_in_doubt())) is not None
+    return store.row(same.filter_by(state=delivery.state).where(~is_in_doubt())) is not None
 
 
 def settle(
@@ -247,7 +247,7 @@ def _standing(job_id: int) -> sa.Select[Any]:
     return sa.select(results).filter_by(job_id=job_id, withdrawn_at=None).order_by(results.c.id)
 
 
-def _is_in_doubt() -> sa.ColumnElement[bool]:
+def is_in_doubt() -> sa.ColumnElement[bool]:
     """Whether a copy that may correct the run of the enclosing query's delivery awaits a worker."""
     copy, its_job, run, job, result = (x.alias() for x in (*[instances, jobs] * 2, results))
     is_waiting = sa.exists().where(
@@ -256,4 +256,12 @@ def _is_in_doubt() -> sa.ColumnElement[bool]:
     uids = sa.select(copy.c.sop_instance_uid).where(copy.c.is_in_doubt == sa.true(), is_waiting)
     runs = sa.select(run.c.id).where(run.c.sop_instance_uid.in_(uids))
     of_runs = sa.select(job.c.id).where(job.c.instance_id.in_(runs))
-    return deliveries.c.result_id.in_(sa.select(result.c.id).where(result.c.job_id.in_(of_runs)))
+    own = sa.select(result.c.id).where(result.c.job_id.in_(of_runs))
+    # A study's objects speak of all its runs.
+    mate = instances.alias()
+    in_studies = mate.c.study_key.in_(runs.with_only_columns(run.c.study_key))
+    of_mates = sa.select(job.c.id).where(
+        job.c.instance_id.in_(sa.select(mate.c.id).where(in_studies))
+    )
+    shared = sa.select(result.c.id).where(result.c.job_id.in_(of_mates))
+    return deliveries.c.result_id.in_(own.union(shared.where(result.c.kind.startswith(STUDY))))

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from storage.queue import outbox
 from storage.queue.nodes import LEASE
-from storage.queue.states import OPEN_DELIVERIES
+from storage.queue.states import OPEN_DELIVERIES, STUDY
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, results
 from storage.store import Store
 
@@ -34,6 +34,8 @@ def claim(store: Store, owner: str) -> Rendering | None:
     # As an expression the state cannot tempt the planner away from the few stand-ins.
     is_due = outbox.is_unmade() & (deliveries.c.state + "" == "pending")
     is_due &= deliveries.c.due_at <= now()
+    stand_in = results.alias()
+    is_due &= ~sa.exists().where(stand_in.c.id == deliveries.c.result_id, stand_in.c.kind == STUDY)
     is_outranked = sa.exists().where(
         jobs.c.state == "queued", jobs.c.priority < deliveries.c.priority, jobs.c.due_at <= now()
     )

@@ -18,6 +18,8 @@ OPEN_JOBS: tuple[JobState, ...] = (*BUSY_JOBS, "held")
 FINISHED_JOBS: tuple[JobState, ...] = ("analysed", "skipped", "failed")
 WAITING_DELIVERIES: tuple[DeliveryState, ...] = ("pending", "uncommitted")
 OPEN_DELIVERIES: tuple[DeliveryState, ...] = (*WAITING_DELIVERIES, "failed")
+STUDY = "study"
+"""The kind of result that stands for a study's report. Its objects' kinds start with it too."""
 RESTORED = "Restored from a backup. `angionode retry --deliveries` lets it go on."
 """The reason of the jobs and deliveries that a backup sets aside."""
 

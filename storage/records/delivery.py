@@ -6,10 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.queue.outbox import exists_for_job
-from storage.queue.states import OPEN_DELIVERIES, WAITING_DELIVERIES
+from storage.queue.states import OPEN_DELIVERIES, STUDY, WAITING_DELIVERIES
 from storage.records.current import is_current
 from storage.schema import deliveries, instances, jobs, peers, results
 from storage.store import Store
+
+REPORTED = "in its study's report"
 
 
 def columns() -> list[sa.ColumnElement[Any]]:
@@ -20,6 +22,7 @@ def columns() -> list[sa.ColumnElement[Any]]:
         (waiting, "waiting"),
         (delivered & exists_for_job("cancelled"), "partly delivered"),
         (delivered, "delivered"),
+        (jobs.c.reported_with.is_not(None), REPORTED),
         (jobs.c.state == "analysed", "not sent"),
     )
     return [
@@ -47,7 +50,8 @@ def _worst(notes: dict[str, str | None]) -> tuple[str, str | None]:
     for word in ("not delivered", "waiting"):
         if word in notes:
             return word, notes[word]
-    return (next(iter(notes)) if len(notes) == 1 else "partly delivered"), None
+    words = notes.keys() - {REPORTED} or notes.keys()
+    return (next(iter(words)) if len(words) == 1 else "partly delivered"), None
 
 
 def _note() -> sa.ScalarSelect[Any]:
@@ -56,7 +60,11 @@ def _note() -> sa.ScalarSelect[Any]:
     reason = sa.case(
         (state == "failed", deliveries.c.reason),
         (state == "uncommitted", "it has yet to confirm that it keeps them"),
-        else_=sa.func.coalesce(peers.c.problem, deliveries.c.reason),
+        else_=sa.func.coalesce(
+            peers.c.problem,
+            deliveries.c.reason,
+            sa.case((results.c.kind == STUDY, "the study's report follows its last run")),
+        ),
     )
     return (
         sa.select(deliveries.c.peer + sa.func.coalesce(": " + reason, ""))

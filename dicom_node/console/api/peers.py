@@ -10,7 +10,7 @@ from dicom_node.console import config_file
 from dicom_node.console.api.shapes import Body, Done, Shape
 from dicom_node.console.display import counted
 from dicom_node.console.visit import Visit
-from dicom_node.results.kinds import Kind
+from dicom_node.results.kinds import Deliver, StudyKind
 
 WAS = "The values that the change started from. Those that are the same here are left alone."
 
@@ -26,7 +26,8 @@ class PeerSettings(Body):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     may_call: bool | None = None
     send_results: bool | None = None
-    objects: Annotated[list[Kind], Field(min_length=1), OneOrMore] | None = None
+    objects: Annotated[list[StudyKind], Field(min_length=1), OneOrMore] | None = None
+    deliver: Deliver | None = None
     tls: bool | None = None
     commitment: bool | None = None
 
@@ -43,7 +44,8 @@ class Peer(Shape):
     url: str | None
     may_call: bool
     send_results: bool
-    objects: list[Kind]
+    objects: list[StudyKind]
+    deliver: Deliver
     tls: bool
     commitment: bool
 

@@ -10,6 +10,8 @@ from dicom_node.console import studies
 from dicom_node.console.api import shapes
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
+from dicom_node.studies import files_of, study_from
+from engine.findings import study_layout
 from storage import analyses
 from storage.queue.states import JobFilter
 from storage.records import history
@@ -44,6 +46,26 @@ def study_csv(visit: Visit, job: NamedJob) -> Response:
     """The study's runs and lesions, for a spreadsheet."""
     runs = studies.read_study(visit.store, job.id).runs
     return _csv(visit, job.id, [run.id for run in runs], f"study-{job.id}-lesions.csv")
+
+
+@router.get("/studies/{job_id}/study.json", response_class=Response)
+def study_record(visit: Visit, job: NamedJob) -> Response:
+    """The study's lesions joined across its runs, as `analyze` writes them."""
+    visit.note_view(job)
+    record = study_from(visit.store, job.study_uid, studies.read_study(visit.store, job.id).runs)
+    return Response(study_layout.to_json(record), media_type="application/json")
+
+
+@router.get("/studies/{job_id}/report.pdf", response_class=Response)
+def study_report(visit: Visit, job: NamedJob) -> Response:
+    """The study's report, as it stands now."""
+    runs = studies.read_study(visit.store, job.id).runs
+    # A run that hangs a worker would hang the report too.
+    files = files_of(visit.store, (run for run in runs if run.folder))
+    pdf = visit.projector.report(job, study_from(visit.store, job.study_uid, runs), files)
+    visit.operations.note("download", job.id, "report.pdf")
+    disposition = f'attachment; filename="study-{job.id}-report.pdf"'
+    return Response(pdf, media_type="application/pdf", headers={"Content-Disposition": disposition})
 
 
 @router.get("/jobs", response_model=shapes.Page[shapes.Job])

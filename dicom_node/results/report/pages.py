@@ -84,7 +84,10 @@ class Pages:
                 document[index].insert_htmlbox(FOOT, number, css=self._css)
             document.set_metadata({"title": title})
             document.subset_fonts()
-            return document.tobytes(garbage=4, deflate=True)
+            pdf = document.tobytes(garbage=4, deflate=True)
+        # MuPDF would keep up to 256 MB of this patient's pictures.
+        pymupdf.TOOLS.store_shrink(100)
+        return pdf
 
     def _story(self, html: str) -> pymupdf.Story:
         # Set apart, "f" forms no ligature that a search would miss, and "&" is not decoded twice.

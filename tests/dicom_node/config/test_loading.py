@@ -40,7 +40,9 @@ def test_every_setting_is_documented():
 
 
 def test_the_analysis_table_holds_the_engine_s_options():
-    assert set(settings.Analysis.model_fields) == {field.name for field in fields(EngineOptions)}
+    assert set(settings.AnalysisSettings.model_fields) == {
+        field.name for field in fields(EngineOptions)
+    }
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

@@ -83,7 +83,7 @@ def test_a_peer_is_added_echoed_edited_and_removed(world, page):
     form.get_by_label("Picture").uncheck()
     button(page, "Save").click()
     page.wait_for_url("/peers")
-    assert world.site.node.config.peer("VIEWER").objects == {"seg", "sr", "presentation"}
+    assert world.site.node.config.peer("VIEWER").objects == {"seg", "sr", "presentation", "pdf"}
     assert world.site.node.config.peer("VIEWER").host == "localhost"
     page.once("dialog", lambda dialog: dialog.accept())
     button(row, "Remove").click()

@@ -47,7 +47,7 @@ def test_mutual_tls_works_both_ways_against_dcmtk(keys, tmp_path):
         assert all_jobs(node.store) == []
         storescu(node.receiver.port, *dcmtk_as(keys, "pacs"), source)
         settled(node.store)
-        assert len(list(received.iterdir())) == 5
+        assert len(list(received.iterdir())) == 7
 
         for peer, trusted, problem in (
             (pacs, "stranger", "certificate verify failed"),

@@ -1,5 +1,6 @@
 """What an object states about the site, the scale and its source is true."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -53,6 +54,20 @@ def test_each_segments_code_is_its_own_and_the_standard_agrees_on_its_place():
     for code in coded:
         place = code.meaning.split()[0].lower()
         assert ordinals.get(place, place) in meanings[code.value]
+
+
+def test_the_report_has_the_interval_both_references_and_the_area_by_density(tmp_path):
+    lesion = sited("7", ds_interval=(61.0, 69.0))
+    further = {"proximal_reference_px": 13.0, "distal_reference_px": 11.0}
+    measured = replace(lesion.measurement, densitometric_area_stenosis_percent=80.0, **further)
+    source = xa_file(tmp_path / "run", spacing_mm=(0.2, 0.2))
+    report = results(source, replace(lesion, measurement=measured))["sr"]
+    figures = [
+        line.MeasuredValueSequence[0].NumericValue
+        for code in ("DS-LOW", "DS-HIGH", "REF-PROXIMAL", "REF-DISTAL", "408714007")
+        for line in named(report, code)
+    ]
+    assert figures == [61, 69, 2.6, 2.2, 87.75, 80]
 
 
 def test_the_isocentre_is_claimed_where_the_header_gives_its_distance(tmp_path):

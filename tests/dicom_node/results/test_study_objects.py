@@ -55,7 +55,7 @@ def test_every_version_goes_into_the_same_six_series_and_names_the_last(runs, tm
         new["sr"][0].SeriesDescription
         == "QCA report, 3 runs: 2 lesions, worst: proximal LAD DS 72%"
     )
-    assert "Version 2, which replaces version 1" in text_of(new["pdf"][0].EncapsulatedDocument)[0]
+    assert "Version 2, which replaces the earlier" in text_of(new["pdf"][0].EncapsulatedDocument)[0]
 
 
 def test_another_patient_never_shares_a_series(tmp_path):

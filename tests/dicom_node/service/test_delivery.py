@@ -211,13 +211,13 @@ def test_commitment_and_stow_rs_work_against_orthanc(node, pacs, start, tmp_path
         committed = deliveries(
             node, start(caller, dimse | {"send_results": True, "commitment": True})
         )
-        assert [bool(each.committed_at) for each in committed] == [True] * 5
-        assert len(at.get("/instances")) == 5
+        assert [bool(each.committed_at) for each in committed] == [True] * 7
+        assert len(at.get("/instances")) == 7
 
         web = {"name": "WEB", "url": f"{at.url}/dicom-web", "send_results": True}
         wrong = {"name": "WRONG", "url": f"{at.url}/nowhere"}
         posted = deliveries(node, start(caller, web, wrong))
-        assert [each.state for each in posted] == ["delivered"] * 5
+        assert [each.state for each in posted] == ["delivered"] * 7
         assert all(at.post("/tools/lookup", each.sop_instance_uid.encode()) for each in posted)
         assert node.operations("test").echo("WEB").problem is None
         assert "HTTP 404" in node.operations("test").echo("WRONG").problem

@@ -2,14 +2,16 @@
 
 from contextlib import closing
 
+import pytest
 import sqlalchemy as sa
 
 from harness.faults import history, large, mutations, storm
 from storage.store import Store
 
 
-def test_nothing_is_lost_or_doubled_in_a_storm(tmp_path):
-    report = storm.run(tmp_path, seed=1, runs=30, kills=4)
+@pytest.mark.parametrize("deliver", ["study", "run"])
+def test_nothing_is_lost_or_doubled_in_a_storm(tmp_path, deliver):
+    report = storm.run(tmp_path, seed=1, runs=30, kills=4, deliver=deliver)
     assert report.failures == []
     assert report.figures["sends refused with A700"] > 0
 

@@ -3,7 +3,7 @@ from harness.round_trip import round_trip
 
 
 def test_dcmtk_gets_back_the_engine_s_frame_masks_and_numbers(data, tmp_path):
-    simulate(tmp_path / "simulated.dcm")
+    simulate(tmp_path)
     files = [tmp_path / "simulated.dcm", data / "cine" / "p1_run1.dcm", data / "xa" / "rca_ecg.dcm"]
     trips = round_trip(files, tmp_path)
     assert [(analysis.status, problems) for analysis, _, problems in trips] == [

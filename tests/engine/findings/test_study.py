@@ -105,6 +105,13 @@ def test_failed_runs_are_in_the_headline_and_nothing_analysed_is_not_called_clea
     assert study_wording.headline(study_of(BALLOON)) == "Not analysed"
 
 
+def test_an_artery_that_no_run_shows_is_not_seen_and_a_run_without_the_lesion_is_named():
+    left = ("left main", "LAD", "circumflex")
+    study = study_of(analysed(sited("6"), arteries=left), analysed(arteries=left))
+    assert study_wording.headline(study) == "1 lesion, proximal LAD DS 65%; RCA not seen"
+    assert study_wording.notes(study, study.lesions[0]) == ["Not found in S2."]
+
+
 def test_an_artery_is_unknown_where_an_analysis_does_not_say_what_it_shows():
     study = study_of(analysed(sited("6")))
     assert (study.coverage("LAD"), study.coverage("RCA")) == ("seen", "unknown")

@@ -1,0 +1,32 @@
+"""The one series that a study has for each kind of object."""
+
+from pydicom import Dataset
+
+from dicom_node.results.instance import SERIES, ascii_text, derived_uid
+from dicom_node.results.kinds import StudyKind
+
+CONSTANT_DESCRIPTIONS = {"picture": "QCA pictures", "key_image": "QCA key frames"}
+
+
+def file_in_study(instance: Dataset, kind: StudyKind, number: int, found: str = "") -> Dataset:
+    """Moves an object into the one series that its study has for its kind.
+
+    A corrected patient gets new series, since a PACS may refuse one series under two patients.
+    """
+    rank, name = SERIES[kind]
+    patient = (str(instance.get(keyword) or "") for keyword in ("PatientID", "IssuerOfPatientID"))
+    instance.SeriesInstanceUID = derived_uid(instance.StudyInstanceUID, *patient, kind)
+    instance.SeriesNumber, instance.InstanceNumber = rank * 100_000, number
+    description = CONSTANT_DESCRIPTIONS.get(kind) or f"{name}, {found}"
+    instance.SeriesDescription = _shortened(ascii_text(description))
+    del instance.SeriesDate, instance.SeriesTime
+    return instance
+
+
+def _shortened(description: str) -> str:
+    """To DICOM's 64 characters. The last two words are the worst lesion's figure, and stay."""
+    if len(description) <= 64:
+        return description
+    start, *last = description.rsplit(" ", 2)
+    end = f"... {' '.join(last)}"
+    return start[: 64 - len(end)].rpartition(" ")[0] + end
