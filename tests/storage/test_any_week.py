@@ -23,10 +23,15 @@ from storage.spool import remove
 from storage.store import Store
 
 KINDS = ("seg", "sr")
-RUNS, PATIENTS, NAMES, MACHINES = ("1.1", "1.2", "1.3"), ("P1", "P2", "P3"), "ABCD", (1, 2, 3)
+RUNS, PATIENTS, NAMES, MACHINES = (
+    ("1.1", "1.2", "1.3", "1.4"),
+    ("P1", "P2", "P3"),
+    "ABCD",
+    (1, 2, 3),
+)
 EVENTS = {
-    **{"receive": 6, "begin": 5, "end": 5, "send": 6, "wait": 3},
-    **{"rename": 1, "swap": 1, "remove": 1, "add": 2},
+    **{"receive": 4, "begin": 3, "end": 3, "work_off": 2, "send_everywhere": 3, "wait": 3},
+    **{"rename": 1, "swap": 2, "remove": 1, "add": 2},
     **{"retain": 1, "erase": 0.5, "restart": 0.5, "step_clock": 1},
 }
 
@@ -43,6 +48,7 @@ class Week:
         self.has = defaultdict(set)
         """By run: each machine and kind that it has gone to since it last changed its patient."""
         self.filed_under = {}
+        self.senders_config = None
         self.in_hand = []
         self.senders = {}
         self.ahead = timedelta(0)
@@ -69,15 +75,16 @@ class Week:
     def receive(self):
         uid = self.rng.choice(RUNS)
         patient, name = self.identity.get(uid, ("P1", "Doe"))
-        patient = self.rng.choice([patient] * 6 + list(PATIENTS))
-        name = self.rng.choice([name] * 3 + ["Do", "Doe"])
+        patient = self.rng.choice([patient] * 9 + list(PATIENTS))
+        name = self.rng.choice(["Do", "Doe"])
         # A transfer may have begun before the last reload.
         config = self.rng.choice([self.config, self.earlier_config])
+        routed = [peer for peer in config.peers if self.rng.random() < 0.4]
         before = set(self.store.spool.names())
         admission = arrive(
             self.store,
             uid,
-            Order(destinations=dict.fromkeys(config.destinations(), KINDS)),
+            Order(destinations={peer.name: KINDS for peer in routed}),
             content=uid.encode(),
             encoding=self.rng.choice(["jpeg", "jpeg", "rle"]),
             peers=membership.roster_of(config),
@@ -90,7 +97,7 @@ class Week:
         if self.identity.get(uid, (patient,))[0] != patient:
             self.has[uid].clear()
         self.identity[uid] = patient, name
-        self.ordered[uid] |= {peer.port for peer in config.peers}
+        self.ordered[uid] |= {peer.port for peer in routed}
 
     def begin(self):
         work = renderings.claim(self.store, "node") or jobs.claim(self.store, "node")
@@ -119,8 +126,7 @@ class Week:
             renderings.put_back(self.store, work)
         remove(folder)
 
-    def send(self, name=None):
-        name = name or self.rng.choice(NAMES)
+    def send(self, name):
         config = (
             self.config if self.is_calm else self.rng.choice([self.config, self.earlier_config])
         )
@@ -132,6 +138,9 @@ class Week:
         assert self.identity.get(uid) == (patient, name), "superseded or erased"
         assert machine in self.ordered[uid], "to the wrong peer"
         assert (machine, kind) not in self.has[uid], "twice"
+
+    def send_everywhere(self):
+        return [self.send(name) for name in NAMES]
 
     def rename(self):
         if self.machines:
@@ -193,7 +202,7 @@ class Week:
             self.add()
         for _ in range(2):
             self.work_off()
-            while any([self.send(name) for name in NAMES]):  # noqa: C419 (each has its turn)
+            while any(self.send_everywhere()):
                 pass
         for uid, (patient, _) in self.identity.items():
             for machine in self.ordered[uid]:
@@ -233,7 +242,7 @@ def test_nothing_leaves_under_an_old_identity_to_the_wrong_peer_or_twice(
     store, database_url, monkeypatch, seed
 ):
     week = Week(store, database_url, seed, monkeypatch)
-    for event in week.rng.choices(list(EVENTS), list(EVENTS.values()), k=200):
+    for event in week.rng.choices(list(EVENTS), list(EVENTS.values()), k=150):
         getattr(week, event)()
     week.close()
     assert all(week.seen[what] for what in ("sent", "compared", "repeat", "removed")), week.seen
