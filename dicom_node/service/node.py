@@ -72,7 +72,10 @@ class Node:
             self._join(self.receiver)
         self.store.spool.discard_partial(self.name)
         self._show_life()
-        erasure.erase_again(self.store, self.config.housekeeping.backup_dir)
+        try:
+            erasure.erase_again(self.store, self.config.housekeeping.backup_dir)
+        except OSError as error:
+            log.error("cannot read the list of erasures in backup_dir", reason=error.strerror)
         nodes.leave(self.store, self.name)
         jobs.recover(self.store, self.name)
         outbox.release(self.store, self.name)

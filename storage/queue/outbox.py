@@ -148,7 +148,7 @@ def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]],
         if job is None or job.state != "analysed" or not job.sop_instance_uid:
             raise StorageError(f"Job {job_id} has no DICOM results to send.")
         if job.folder is None:
-            raise StorageError(f"Retention has removed the results of job {job_id}.")
+            raise StorageError(f"Retention has removed the results of job {job_id}. Re-analyse it.")
         unmade = set().union(*destinations.values()) - kinds_made(db, job)
         if unmade and job.file is None:
             raise StorageError(

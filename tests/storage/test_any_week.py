@@ -6,7 +6,7 @@ The store and the senders are the real ones. A model checks each object as it le
 import json
 import random
 from collections import Counter, defaultdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -51,13 +51,14 @@ class Week:
         self.senders_config = None
         self.in_hand = []
         self.senders = {}
-        self.ahead = timedelta(0)
+        self.time = datetime(2030, 1, 1, tzinfo=UTC)
         week = self
 
         class Clock(datetime):
             @classmethod
             def now(cls, zone):
-                return datetime.now(zone) + week.ahead
+                week.time += timedelta(milliseconds=1)
+                return week.time
 
         monkeypatch.setattr(schema, "datetime", Clock)
         monkeypatch.setattr(sender, "destination", lambda _, peer: Machine(self, peer.port))
@@ -186,7 +187,7 @@ class Week:
         self.wait(self.rng.choice([-1, 1]) * self.rng.choice([3600, 365 * 86400]))
 
     def wait(self, seconds=400):
-        self.ahead += timedelta(seconds=seconds)
+        self.time += timedelta(seconds=seconds)
         clock.catch_up(self.store, 300, 600)
         jobs.recover(self.store)
 

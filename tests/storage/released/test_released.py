@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import tarfile
 from contextlib import closing
@@ -22,6 +23,8 @@ from harness.console import running_site
 from harness.node import settled
 from harness.pacs import Pacs, body_of, send, wait_until
 from harness.programs import missing, program
+from harness.xa import edited
+from storage import erasure, patients
 from storage.queue.jobs import recover
 from storage.records import history
 from storage.store import DATABASE_FILE, Store
@@ -116,6 +119,35 @@ def test_waiting_objects_leave_unchanged_and_unfinished_jobs_go_on(released):
     }
     reports = sorted(report.PatientID for report in pacs.of_modality("SR"))
     assert reports == ["queued", "running", "undelivered"]
+
+
+def test_its_patients_get_their_issuers_and_its_runs_follow_a_correction(released, tmp_path):
+    (run,) = (x for x in released.tables["instances"] if x["patient_id"] == "undelivered")
+    path = edited(released.data_dir / run["file"], IssuerOfPatientID="HOSPITAL")
+    corrected = edited(Path(shutil.copy(path, tmp_path)), PatientID="corrected")
+    with Pacs() as pacs:
+        pacs.stop()
+        with released.site(pacs) as site:
+            store = site.node.store
+            assert [x.issuer for x in patients.with_id(store, "undelivered")] == ["HOSPITAL"]
+            assert send(site.node.receiver.port, corrected) == 0
+            recover(store, "a node that was killed")
+            pacs.start()
+            assert len(settled(store)) == len(released.jobs)
+    assert {x.PatientID for x in pacs.stored.values()} == {"corrected", "queued", "running"}
+
+
+def test_erasing_reaches_a_backup_of_the_release_and_does_not_migrate_it(unpacked, tmp_path):
+    live, copy = tmp_path / "live", tmp_path / "angionode-2026-02-01"
+    for folder in (live, copy):
+        shutil.copytree(unpacked / "sqlite" / "data", folder)
+    with closing(Store(live)) as store:
+        erased = erasure.erase_patient(store, "undelivered", "admin", backup_dir=tmp_path)
+    assert erased.backups_cleaned == [copy]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(b"Synthetic^undelivered" in path.read_bytes() for path in files)
+    with closing(sqlite3.connect(copy / DATABASE_FILE)) as db:
+        assert db.execute("SELECT * FROM alembic_version").fetchall() == [("0002",)]
 
 
 def test_every_job_can_be_read_in_the_console(released):
