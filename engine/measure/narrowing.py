@@ -16,8 +16,10 @@ PLAIN_LOSS = 0.2
 """A narrowing that loses this much is followed out of its box, to its true throat."""
 FURTHEST_OUT = 2 * PER_CALIBRE
 SEPARATE_LOSS = 0.25
+RECOVERED = 0.15
 RECOVERY = 0.5
-"""Two narrowings are separate if, between them, this share of the milder one's loss is regained."""
+"""Two narrowings are separate if the loss between them falls under `RECOVERED`, and under this
+share of the milder one's."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def find_narrowing(reading: Reading, follow_out: bool = True) -> Narrowing:
     fitted, weights, in_lesion = reading.diameter, reading.weight, reading.in_lesion
     relevant, forks = reading.clear * reading.nearness, _forks(reading)
     diameter = smooth(fitted, 0.25 * PER_CALIBRE, weights, degree=2)
-    reference, _ = reference_line(diameter, relevant, in_lesion, forks)
+    reference, _ = reference_line(diameter, relevant, in_lesion, forks, reading.diseased)
     # The distal end of a long box may be thinner than its lesion, by taper alone.
     rough = Narrowing(diameter, reference, _least(diameter / reference, in_lesion))
     if follow_out:
@@ -57,7 +59,7 @@ def find_narrowing(reading: Reading, follow_out: bool = True) -> Narrowing:
     away = np.abs(np.arange(len(diameter)) - (narrowed.start + narrowed.stop - 1) / 2)
     away /= min(length, 5 * PER_CALIBRE, len(diameter) / 3)
     shoulders = ramp(away, 1.1, 0.7) * ramp(rough.loss[rough.throat], 0.1, 0.2)
-    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders), in_lesion, forks)
+    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders), in_lesion, forks, reading.diseased)
 
     # Smoothing fills in a short lesion, and without it the least of many noisy diameters in a
     # long one is too small. This window balances the two errors of a local quadratic fit.
@@ -84,7 +86,7 @@ def further_narrowings(reading: Reading, worst: Narrowing) -> list[Reading]:
     throats, found = [worst.throat], []
     peaks = (loss > SEPARATE_LOSS) & (loss >= np.roll(loss, 1)) & (loss >= np.roll(loss, -1))
     for peak in sorted(np.flatnonzero(peaks & reading.in_lesion).tolist(), key=lambda n: -loss[n]):
-        own = run_around(loss > RECOVERY * loss[peak], peak)
+        own = run_around(loss > min(RECOVERY * loss[peak], RECOVERED), peak)
         if not any(own.start <= throat < own.stop for throat in throats):
             throats.append(peak)
             in_lesion = (own.start <= sections) & (sections < own.stop) & reading.in_lesion
@@ -102,12 +104,12 @@ def _followed_out(rough: Narrowing, in_lesion: Flags) -> tuple[Narrowing, Flags]
     return replace(rough, throat=_least(-rough.loss, same)), in_lesion | same
 
 
-def _forks(reading: Reading) -> list[float] | None:
+def _forks(reading: Reading) -> list[slice] | None:
     """Where another vessel merges with one wall. A crossing meets both."""
     if not reading.runs_downstream:
         return None
     merging = runs_of(reading.clear < 0.6)
-    return [(x.start + x.stop - 1) / 2 for x in merging if reading.crossed[x].mean() < 0.4]
+    return [x for x in merging if reading.crossed[x].mean() < 0.4]
 
 
 def _least(values: Values, among: Flags) -> int:

@@ -41,6 +41,8 @@ class Reading:
     blur_along: float
     contrast_to_noise: float
     ends: tuple[End, End]
+    diseased: Values | float = 0.0
+    """The survey's chance of a lesion."""
     runs_downstream: bool = False
     """Whether blood is known to flow from the first section to the last."""
 

@@ -9,15 +9,21 @@ from engine.measure.sections import PER_CALIBRE
 
 FLATNESS = 60.0
 """Holds the taper near zero where the healthy sections are few and close together."""
-STEP_STIFFNESS = 1.0
-"""The same for a step at a fork."""
+STEP_STIFFNESS = 4.0
+"""The same for the step at a branch whose mouth is a calibre wide. By Murray's law a step goes with
+the cube of the branch's width, and so its stiffness with the inverse of the sixth power."""
 STEP_CALIBRES = 0.5
 """A step is spread this far to each side of its fork."""
 HEALTHY_QUANTILE = 0.7
+UPPER_ROUNDS = 3
+BELOW_WEIGHT = 0.2
+DISEASED_DISCOUNT = 0.9
+"""A stretch that is taken for diseased counts this much less where it would lower the line, or a
+long even lesion would be its own reference."""
 
 
 def reference_line(
-    diameter: Values, weights: Values, in_lesion: Flags, forks: Sequence[float] | None = None
+    diameter: Values, weights: Values, in_lesion: Flags, forks: Sequence[slice] | None = None, diseased: Values | float = 0.0,
 ) -> tuple[Values, Values]:
     """A taper through the healthy sections, and how healthy each section is.
 
@@ -36,13 +42,20 @@ def reference_line(
     seen = ramp(in_view / PER_CALIBRE, 0.8, 2)
     line: Values = overall + seen * (np.where(along < 0, before, after) - overall) + 1e-3
 
-    places = (np.array(forks or []) - origin) / PER_CALIBRE
+    starts, stops = np.reshape([(x.start, x.stop) for x in forks or ()], (-1, 2)).T
+    places = ((starts + stops - 1) / 2 - origin) / PER_CALIBRE
     steps = ramp(along - places[:, None], -STEP_CALIBRES, STEP_CALIBRES)
     terms = np.vstack([along, steps])
-    stiffness = np.array([FLATNESS] + [STEP_STIFFNESS] * len(steps))
+    stiffness = np.append(FLATNESS, STEP_STIFFNESS * (PER_CALIBRE / (stops - starts)) ** 6)
+    if forks is not None:
+        # The rounds below keep to the line that they start from. These have one answer.
+        for _ in range(UPPER_ROUNDS):
+            leaning = np.where(diameter > line, 1, BELOW_WEIGHT * (1 - DISEASED_DISCOUNT * diseased))
+            line = _fitted(diameter, weights * leaning + 1e-9, terms, stiffness, only_falls=True)
     for slack in (2, 1.5, 1.5, 1.3):
         excess = (diameter / line - 1) / slack
         healthy = weights * ramp(excess, -0.16, -0.04) * ramp(excess, 0.3, 0.12)
+        healthy *= 1 - DISEASED_DISCOUNT * diseased * ramp(excess, 0.03, -0.03)
         line = _fitted(diameter, healthy + 1e-9, terms, stiffness, only_falls=forks is not None)
     return line, healthy
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -51,18 +52,17 @@ def decide(film: Film, suspect: Proposal, sightings: Mapping[int, Sighting]) -> 
     )
     if len(pooled.tracks) < ENOUGH * len(sightings):
         return [_without_number(film, suspect, sightings, "inconsistent")]
-    worst = find_narrowing(pooled.reading)
+    worst = settle(pooled, find_narrowing(pooled.reading))
     try:
         lesions = [_measured(film, suspect, sightings, pooled, worst)]
     except Unmeasurable as refusal:
         # Pooling bridges what single frames miss, so a gap that remains in it persists.
         return [_without_number(film, suspect, sightings, refusal.reason)]
-    for reading in further_narrowings(pooled.reading, worst):
-        try:
-            other = replace(pooled, reading=reading)
-            lesions.append(_measured(film, suspect, sightings, other, find_narrowing(reading)))
-        except Unmeasurable:
-            continue
+    for reading in further_narrowings(pooled.reading, worst.narrowing):
+        other = replace(pooled, reading=reading)
+        with suppress(Unmeasurable):
+            settled = settle(other, find_narrowing(reading, follow_out=False))
+            lesions.append(_measured(film, suspect, sightings, other, settled))
     return lesions
 
 
@@ -71,11 +71,10 @@ def _measured(
     suspect: Proposal,
     sightings: Mapping[int, Sighting],
     pooled: Pool,
-    rough: Narrowing,
+    settled: Settled,
 ) -> Lesion:
     """The pooled diameters, laid along the vessel in the frame that shows them best."""
-    settled = settle(pooled, rough)
-    narrowing, throat = settled.narrowing, rough.throat
+    narrowing, throat = settled.narrowing, settled.narrowing.throat
     index = _best_frame(pooled, settled, film.key)
     track = pooled.tracks[index]
     centre, normal = track.of(track.reading.centre), track.of(track.reading.normal)

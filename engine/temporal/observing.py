@@ -14,10 +14,6 @@ from engine.measure.reading import Reading, read_vessel
 from engine.measure.vessel import SegmentLumen, find_vessel
 from engine.temporal.film import Film
 
-DISEASED_DISCOUNT = 0.9
-"""A stretch that the survey takes for diseased counts this much less towards the reference, or a
-long even lesion would be its own."""
-
 
 @dataclass(frozen=True)
 class Sighting:
@@ -37,7 +33,7 @@ def sight(
         vessel = find_vessel(film.frames[index], box, region, segment_lumen, film.pixel_aspect)
         reading = read_vessel(vessel)
         diseased = read_map(film.surveys[index].lesion, film.places(reading.centre))
-        reading = replace(reading, nearness=reading.nearness * (1 - DISEASED_DISCOUNT * diseased))
+        reading = replace(reading, diseased=diseased)
         if film.tree:
             on_tree = read_map(film.surveys[index].vessel, film.places(reading.centre))
             downstream = film.tree.downstream(film.places(film.to_key(reading.centre, index)))

@@ -169,6 +169,7 @@ def _combine(host: int, tracks: dict[int, Track]) -> Pool:
         area=mean(stacked("area") * gain**2),
         clear=mean(clear),
         crossed=mean(stacked("crossed")),
+        diseased=mean(stacked("diseased")),
         nearness=own.reading.nearness * np.minimum(2 * share, 1),
         contrast_to_noise=float(np.median([x.reading.contrast_to_noise for x in tracks.values()])),
     )

@@ -12,6 +12,8 @@ from engine.findings.shapes import as_box
 from engine.temporal.film import Film
 
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
+DENSITY_MARGIN = 8
+"""In points of DS. Density also varies where a vessel turns along the rays."""
 LEAST_SCORE = 0.45
 LEAST_SCORE_UNMEASURED = 0.6
 
@@ -20,21 +22,32 @@ def reported(
     film: Film, found: Sequence[Sequence[Lesion]], min_ds_percent: float
 ) -> tuple[tuple[Lesion, ...], tuple[Lesion, ...]]:
     """The lesions, worst first, and the narrowings that are milder than the least DS."""
+
+    def is_mild(lesion: Lesion) -> bool:
+        return 0 <= _narrowing_percent(lesion) < min_ds_percent
+
     kept: list[Lesion] = []
-    for lesion in (x for lesions in found for x in lesions if _is_credible(x, film)):
-        if not any(_same_place(lesion, other, film) for other in kept):
+    credible = [x for lesions in found for x in lesions if _is_credible(x, film)]
+    for lesion in sorted(credible, key=is_mild):
+        if not any(_same_place(lesion, other) for other in kept):
             kept.append(lesion)
     kept.sort(key=severity, reverse=True)
-    mild = tuple(x for x in kept if 0 <= severity(x) < min_ds_percent)
-    return tuple(x for x in kept if x not in mild), mild
+    return tuple(x for x in kept if not is_mild(x)), tuple(filter(is_mild, kept))
 
 
 def as_proposed(lesions: list[Lesion], suspect: Proposal) -> list[Lesion]:
     """In a single frame, a lesion keeps the network's own outline of it."""
-    first, *others = lesions
+    first, *others = sorted(lesions, key=severity, reverse=True)
     corners = np.vstack([np.reshape(suspect.box, (2, 2)), first.point])
     box = as_box([corners.min(axis=0), corners.max(axis=0)])
     return [replace(first, box=box, score=suspect.score, region=suspect.region), *others]
+
+
+def _narrowing_percent(lesion: Lesion) -> float:
+    """Its DS or, for a lumen that is wide but plainly pale, that of a round one of its area."""
+    area = lesion.measurement and lesion.measurement.densitometric_area_stenosis_percent
+    by_density = 100 * (1 - math.sqrt(1 - area / 100)) - DENSITY_MARGIN if area else -math.inf
+    return max(severity(lesion), by_density)
 
 
 def _is_credible(lesion: Lesion, film: Film) -> bool:
@@ -45,7 +58,7 @@ def _is_credible(lesion: Lesion, film: Film) -> bool:
     return lesion.score >= (LEAST_SCORE if lesion.measurement else LEAST_SCORE_UNMEASURED)
 
 
-def _same_place(one: Lesion, other: Lesion, film: Film) -> bool:
+def _same_place(one: Lesion, other: Lesion) -> bool:
     if not (one.measurement and other.measurement):
         return False
     points = {x.frame_index: x.point for x in one.observations if x.ds_percent is not None}
