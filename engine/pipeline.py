@@ -13,23 +13,21 @@ from engine.cores import usable_cores
 from engine.errors import RequestError
 from engine.findings import Analysis, Box, Extent, Lesion, Outline, Proposal, Settings
 from engine.findings.run import Frame, LazyFrames, Run
-from engine.findings.shapes import as_box, box_outline
+from engine.findings.shapes import as_box
 from engine.graphics import without_graphics
 from engine.images import letterbox
 from engine.inference.bundle import Role, load_bundle
-from engine.inference.content import why_empty, why_not_coronary
+from engine.inference.content import LIKE_A_STUMP, why_empty, why_not_coronary
 from engine.inference.lumen import LumenSegmenter
 from engine.inference.proposers import propose
 from engine.inference.runtime import choose_device, open_network
 from engine.inference.survey import Survey
-from engine.measure import Unmeasurable, measure
 from engine.options import EngineOptions
 from engine.temporal.beat import Beat, choose_beat
-from engine.temporal.deciding import decide
+from engine.temporal.examining import Examiner
 from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
-from engine.temporal.observing import Sighting, sight
-from engine.temporal.reporting import as_proposed, reported
+from engine.temporal.reporting import is_sure_occlusion, reported
 from engine.temporal.suspects import suspects, well_filled
 
 
@@ -97,61 +95,33 @@ class Engine:
         return [name_site(votes_at(film.surveys[0], film.inside(region))) for region in regions]
 
     def _search(self, analysis: Analysis, run: Run, beat: Beat, pool: Executor) -> Analysis:
-        def survey(index: int) -> Survey:
-            return self._survey(run.frames[index], run.pixel_aspect)
-
         if reason := why_empty(run.frames[beat.key]):
             return replace(analysis, status="skipped", reason=reason, key_index=None)
-        surveys = {index: survey(index) for index in beat.read}
-        if reason := why_not_coronary([x.outputs["content"] for x in surveys.values()]):
-            return replace(analysis, status="skipped", reason=reason, key_index=None)
+        surveys = {index: self._survey(run.frames[index], run.pixel_aspect) for index in beat.read}
+        reason = why_not_coronary([x.outputs["content"] for x in surveys.values()])
+        skipped = reason and replace(analysis, status="skipped", reason=reason, key_index=None)
+        if skipped and reason not in LIKE_A_STUMP:
+            return skipped
         beat = well_filled(beat, surveys)
-        frames = {index: run.frames[index] for index in beat.read}
-        surveys = {index: surveys[index] for index in beat.read}
-        motion = follow(run.frames, beat, run.pixel_aspect, pool)
-        film = Film(beat.key, frames, surveys, motion, run.pixel_aspect)
-
-        found = [self._examine(film, x, x.region, pool) for x in suspects(film, self._thresholds)]
+        film = Film(
+            beat.key,
+            {index: run.frames[index] for index in beat.read},
+            {index: surveys[index] for index in beat.read},
+            follow(run.frames, beat, run.pixel_aspect, pool),
+            run.pixel_aspect,
+        )
+        examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
+        found = [examiner.suspect(x) for x in suspects(film, self._thresholds)]
         lesions, left_out = reported(film, found, self.options.min_ds_percent)
+        if skipped and not any(map(is_sure_occlusion, lesions)):
+            return skipped
         return replace(
             analysis,
             key_index=lesions[0].frame_index if lesions else beat.key,
             lesions=lesions,
             left_out=left_out,
-            arteries=arteries_in_view(list(surveys.values())),
+            arteries=arteries_in_view(list(film.surveys.values())),
         )
-
-    def _examine(
-        self, film: Film, suspect: Proposal, region: Outline | None, pool: Executor | None = None
-    ) -> list[Lesion]:
-        if self.options.method == "skeleton":
-            return [self._by_skeleton(film, suspect, region)]
-
-        def look(index: int) -> Sighting:
-            moved = film.moved(suspect, index)
-            return sight(film, index, moved.box, region and moved.region, self.segment_lumen)
-
-        sightings = dict(
-            zip(film.frames, (pool.map if pool else map)(look, film.frames), strict=True)
-        )
-        lesions = decide(film, suspect, sightings)
-        return as_proposed(lesions, suspect) if region and len(film.frames) == 1 else lesions
-
-    def _by_skeleton(self, film: Film, suspect: Proposal, region: Outline | None) -> Lesion:
-        artery, segments = name_site(votes_at(film.surveys[film.key], film.inside(suspect.region)))
-        place = {**vars(suspect), "frame_index": film.key, "artery": artery, "segments": segments}
-        try:
-            measurement = measure(
-                film.frames[film.key],
-                suspect.box,
-                self.segment_lumen,
-                region=region,
-                pixel_aspect=film.pixel_aspect,
-                method="skeleton",
-            )
-        except Unmeasurable as refusal:
-            return Lesion(**place, reason=refusal.reason)
-        return Lesion(**place, measurement=measurement)
 
     def _boxed(self, run: Run, index: int, box: Box) -> Lesion:
         rows, columns = run.frames[index].shape
@@ -160,10 +130,7 @@ class Engine:
             raise RequestError(
                 f"The box needs X0 < X1, Y0 < Y1 and its middle within {columns} x {rows}."
             )
-        shown = as_box((max(x0, 0), max(y0, 0), min(x1, columns), min(y1, rows)))
-        suspect = Proposal(box, 1.0, box_outline(shown))
-        worst, *_ = self._examine(self._still(run, index), suspect, None)
-        return replace(worst, box=shown, score=1.0)
+        return Examiner(self._still(run, index), self.segment_lumen, self.options.method).box(box)
 
     def _still(self, run: Run, index: int) -> Film:
         frame = run.frames[index]

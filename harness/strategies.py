@@ -42,6 +42,8 @@ def lesions(draw, ds_percent=(30, 92), measured=None):
         frame_index=draw(frames),
         artery=artery_of(segments[0]) if segments else draw(st.sampled_from([None, "RCA"])),
         segments=segments,
+        ds_interval=lesion.measurement
+        and draw(st.sampled_from([None, (lesion.ds_percent - 4, lesion.ds_percent + 4)])),
         observations=tuple(draw(st.lists(observations, max_size=3))),
     )
 

@@ -106,7 +106,7 @@ class Training:
         if stage.start in self.recipe.stages:
             weights = self.trained(stage.start).state_dict()
         else:
-            from_base = stage.start == "base" and stage.role
+            from_base = stage.start == "base" and (stage.role or "survey")
             path = load_bundle(self.base).weights(from_base) if from_base else Path(stage.start)
             try:
                 weights = load_file(path)

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from engine.arteries import PARENTS, SEGMENTS, Artery, artery_of
-from engine.images import MAP_PX, resize
+from engine.images import MAP_PX
 from engine.inference.survey import Survey
 from engine.measure.curves import Points, Values
 
@@ -47,8 +47,7 @@ def name_site(votes: Values) -> tuple[Artery | None, tuple[str, ...]]:
 
 def arteries_in_view(surveys: Sequence[Survey]) -> tuple[Artery, ...]:
     def cells(survey: Survey) -> Values:
-        side = len(survey.segments)
-        on_vessel = resize(survey.vessel, side, side).ravel()
+        side, on_vessel = len(survey.segments), survey.vessel_cells.ravel()
         return _MEMBERS @ (on_vessel @ survey.segments.reshape(side**2, -1)) * (64 / side) ** 2
 
     usual = dict(zip(_ARTERIES, np.median([cells(x) for x in surveys], axis=0), strict=True))

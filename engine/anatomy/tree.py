@@ -5,15 +5,20 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from skimage.graph import MCP_Geometric
+from skimage.morphology import skeletonize
 
 from engine.arteries import SEGMENTS, depth_of
 from engine.images import MAP_PX, Map, read_map, resize
+from engine.inference.survey import Survey
 from engine.measure.curves import Points, Values
 
 _SIDE = MAP_PX // 2
 _LEAST_AREA = 0.006
 """Of the image. With less of it covered by named vessels, there is no tree to speak of."""
 _OFF_VESSEL_COST = 12.0
+_SURE_OF_NAMES = 0.7
+_LONGEST_TUBE = 1.3 * MAP_PX
+"""About nine in ten simulated lone tubes fall under each of these."""
 DEPTHS = np.array([depth_of(name) for name in SEGMENTS], np.float32)
 
 
@@ -26,6 +31,14 @@ class Tree:
     def downstream(self, places: Points) -> Values:
         """How far each place on the maps is from the ostium, along the vessels."""
         return read_map(self._distance, (places + 0.5 + 0.5j) * _SIDE / MAP_PX - 0.5 - 0.5j)
+
+
+def shows_a_tree(survey: Survey) -> bool:
+    """Whether the vessels are named with confidence, or branch. At a lone tube it only guesses."""
+    sureness = survey.segments[survey.vessel_cells > 0.5].max(axis=1)
+    if len(sureness) and sureness.mean() >= _SURE_OF_NAMES:
+        return True
+    return bool(skeletonize(survey.vessel > 0.3).sum() > _LONGEST_TUBE)
 
 
 def find_tree(vessel: Map, depth: Map) -> Tree | None:

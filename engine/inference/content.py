@@ -13,6 +13,9 @@ Content = Literal["coronary", "no contrast", "balloon", "ventricle", "other"]
 CONTENTS: tuple[Content, ...] = get_args(Content)
 """In the order of the survey network's outputs."""
 
+LIKE_A_STUMP: tuple[Content, ...] = ("no contrast", "balloon")
+"""What an artery that is closed near its ostium may be taken for."""
+
 _MIN_SIDE_PX = 64
 
 

@@ -35,6 +35,11 @@ class Survey:
         return resize(sigmoid(self.outputs["masks"][VESSEL]), MAP_PX, MAP_PX)
 
     @cached_property
+    def vessel_cells(self) -> Map:
+        """`vessel` on the grid of `segments`."""
+        return resize(self.vessel, len(self.segments), len(self.segments))
+
+    @cached_property
     def segments(self) -> Array:
         """Rows by columns by segments: the chance of each, on a coarser grid than the maps'."""
         logits = self.outputs["segments"]

@@ -59,7 +59,9 @@ def find_narrowing(reading: Reading, follow_out: bool = True) -> Narrowing:
     away = np.abs(np.arange(len(diameter)) - (narrowed.start + narrowed.stop - 1) / 2)
     away /= min(length, 5 * PER_CALIBRE, len(diameter) / 3)
     shoulders = ramp(away, 1.1, 0.7) * ramp(rough.loss[rough.throat], 0.1, 0.2)
-    reference, _ = reference_line(diameter, relevant * (1 - 0.95 * shoulders), in_lesion, forks, reading.diseased)
+    reference, _ = reference_line(
+        diameter, relevant * (1 - 0.95 * shoulders), in_lesion, forks, reading.diseased
+    )
 
     # Smoothing fills in a short lesion, and without it the least of many noisy diameters in a
     # long one is too small. This window balances the two errors of a local quadratic fit.

@@ -23,7 +23,11 @@ long even lesion would be its own reference."""
 
 
 def reference_line(
-    diameter: Values, weights: Values, in_lesion: Flags, forks: Sequence[slice] | None = None, diseased: Values | float = 0.0,
+    diameter: Values,
+    weights: Values,
+    in_lesion: Flags,
+    forks: Sequence[slice] | None = None,
+    diseased: Values | float = 0.0,
 ) -> tuple[Values, Values]:
     """A taper through the healthy sections, and how healthy each section is.
 
@@ -50,12 +54,14 @@ def reference_line(
     if forks is not None:
         # The rounds below keep to the line that they start from. These have one answer.
         for _ in range(UPPER_ROUNDS):
-            leaning = np.where(diameter > line, 1, BELOW_WEIGHT * (1 - DISEASED_DISCOUNT * diseased))
+            leaning = np.where(
+                diameter > line, 1, BELOW_WEIGHT * (1 - DISEASED_DISCOUNT * diseased)
+            )
             line = _fitted(diameter, weights * leaning + 1e-9, terms, stiffness, only_falls=True)
     for slack in (2, 1.5, 1.5, 1.3):
         excess = (diameter / line - 1) / slack
         healthy = weights * ramp(excess, -0.16, -0.04) * ramp(excess, 0.3, 0.12)
-        healthy *= 1 - DISEASED_DISCOUNT * diseased * ramp(excess, 0.03, -0.03)
+        healthy *= 1 - DISEASED_DISCOUNT * diseased * ramp(excess, 0.0, -0.05)
         line = _fitted(diameter, healthy + 1e-9, terms, stiffness, only_falls=forks is not None)
     return line, healthy
 

@@ -17,7 +17,7 @@ from engine.images import read_map
 from engine.measure import Unmeasurable
 from engine.measure.curves import Points, run_around
 from engine.measure.lesion import measure_reading
-from engine.measure.narrowing import Narrowing, find_narrowing, further_narrowings
+from engine.measure.narrowing import find_narrowing, further_narrowings
 from engine.measure.reading import Reading
 from engine.measure.regions import diseased_stretch
 from engine.measure.sections import PER_CALIBRE

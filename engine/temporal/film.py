@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.anatomy.tree import DEPTHS, Tree, find_tree
+from engine.anatomy.tree import DEPTHS, Tree, find_tree, shows_a_tree
 from engine.findings import Outline, Proposal
 from engine.findings.run import Frame
 from engine.findings.shapes import as_box, as_outline, fill
@@ -42,6 +42,8 @@ class Film:
     @cached_property
     def tree(self) -> Tree | None:
         """In the key frame, from what all frames show."""
+        if not any(map(shows_a_tree, self.surveys.values())):
+            return None
         surveys, mean = self.surveys.items(), self.motion.mean_in_key
         depths = {
             index: resize(x.segments @ DEPTHS / (x.segments.sum(2) + 1e-6), MAP_PX, MAP_PX)

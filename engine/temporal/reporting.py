@@ -14,6 +14,7 @@ from engine.temporal.film import Film
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
 DENSITY_MARGIN = 8
 """In points of DS. Density also varies where a vessel turns along the rays."""
+SURE_SCORE = 0.75
 LEAST_SCORE = 0.45
 LEAST_SCORE_UNMEASURED = 0.6
 
@@ -33,6 +34,10 @@ def reported(
             kept.append(lesion)
     kept.sort(key=severity, reverse=True)
     return tuple(x for x in kept if not is_mild(x)), tuple(filter(is_mild, kept))
+
+
+def is_sure_occlusion(lesion: Lesion) -> bool:
+    return lesion.kind == "possible occlusion" and lesion.score >= SURE_SCORE
 
 
 def as_proposed(lesions: list[Lesion], suspect: Proposal) -> list[Lesion]:

@@ -26,6 +26,8 @@ _SIMULATED: list[Scenario] = [
 ]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
 """The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
+_LEAST_TREE_PX = 4500
+_NO_CONTRAST = CONTENTS.index("no contrast")
 _BOX_MARGIN = 0.6
 """The share of a box's half-width over which its vessel fades from lesion to healthy."""
 _FAINTEST_GUESS = 60
@@ -83,6 +85,9 @@ def survey_frames(
     content = torch.tensor(
         [CONTENTS.index(kind) if kind in CONTENTS else 0 for _, kind, _ in items]
     )
+    # A stump at the ostium looks like a balloon. The engine tells them apart by the lesion map.
+    is_stump = torch.tensor([kind == "stump" for _, kind, _ in items])
+    content[is_stump & (drawn[:, VESSEL].sum((1, 2)).cpu() < 255 * _LEAST_TREE_PX)] = _NO_CONTRAST
     # The simulator labels every branch and ARCADE does not, so only its empty frames teach vessels.
     drawn[:, VESSEL] = 0
     drawn_known = torch.tensor(

@@ -1,0 +1,65 @@
+"""From a suspect place to its lesions: reading it in every frame, and deciding."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from engine.anatomy.naming import name_site, votes_at
+from engine.findings import Box, Lesion, Method, Outline, Proposal
+from engine.findings.shapes import as_box, box_outline
+from engine.measure import Unmeasurable, measure
+from engine.measure.vessel import SegmentLumen
+from engine.temporal.deciding import decide
+from engine.temporal.film import Film
+from engine.temporal.observing import Sighting, sight
+from engine.temporal.reporting import as_proposed
+
+
+@dataclass(frozen=True)
+class Examiner:
+    film: Film
+    segment_lumen: SegmentLumen
+    method: Method
+    each: Callable[[Callable[[int], Sighting], Iterable[int]], Iterable[Sighting]] = map
+    """How the frames are shared out."""
+
+    def suspect(self, suspect: Proposal) -> list[Lesion]:
+        lesions = self._examine(suspect, suspect.region)
+        return as_proposed(lesions, suspect) if len(self.film.frames) == 1 else lesions
+
+    def box(self, box: Box) -> Lesion:
+        """The worst narrowing of the vessel through a person's box, however mild."""
+        columns, rows = self.film.size
+        x0, y0, x1, y1 = box
+        shown = as_box((max(x0, 0), max(y0, 0), min(x1, columns), min(y1, rows)))
+        worst, *_ = self._examine(Proposal(box, 1.0, box_outline(shown)), None)
+        return replace(worst, box=shown, score=1.0)
+
+    def _examine(self, suspect: Proposal, region: Outline | None) -> list[Lesion]:
+        """Without a `region`, the box alone says which vessel is meant."""
+        film = self.film
+        if self.method == "skeleton":
+            return [self._by_skeleton(suspect, region)]
+
+        def look(index: int) -> Sighting:
+            moved = film.moved(suspect, index)
+            return sight(film, index, moved.box, region and moved.region, self.segment_lumen)
+
+        sightings = dict(zip(film.frames, self.each(look, film.frames), strict=True))
+        return decide(film, suspect, sightings)
+
+    def _by_skeleton(self, suspect: Proposal, region: Outline | None) -> Lesion:
+        film = self.film
+        artery, segments = name_site(votes_at(film.surveys[film.key], film.inside(suspect.region)))
+        place = {**vars(suspect), "frame_index": film.key, "artery": artery, "segments": segments}
+        try:
+            measurement = measure(
+                film.frames[film.key],
+                suspect.box,
+                self.segment_lumen,
+                region=region,
+                pixel_aspect=film.pixel_aspect,
+                method="skeleton",
+            )
+        except Unmeasurable as refusal:
+            return Lesion(**place, reason=refusal.reason)
+        return Lesion(**place, measurement=measurement)
