@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from skimage.graph import MCP_Geometric
-from skimage.morphology import skeletonize
 
 from engine.arteries import SEGMENTS, depth_of
 from engine.images import MAP_PX, Map, read_map, resize
@@ -17,7 +16,7 @@ _LEAST_AREA = 0.006
 """Of the image. With less of it covered by named vessels, there is no tree to speak of."""
 _OFF_VESSEL_COST = 12.0
 _SURE_OF_NAMES = 0.7
-_LONGEST_TUBE = 1.3 * MAP_PX
+_LONGEST_TUBE = 1.55 * MAP_PX
 """About nine in ten simulated lone tubes fall under each of these."""
 DEPTHS = np.array([depth_of(name) for name in SEGMENTS], np.float32)
 
@@ -38,7 +37,9 @@ def shows_a_tree(survey: Survey) -> bool:
     sureness = survey.segments[survey.vessel_cells > 0.5].max(axis=1)
     if len(sureness) and sureness.mean() >= _SURE_OF_NAMES:
         return True
-    return bool(skeletonize(survey.vessel > 0.3).sum() > _LONGEST_TUBE)
+    mask = (survey.vessel > 0.3).astype(np.uint8)
+    walls = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return sum(cv2.arcLength(wall, closed=True) for wall in walls) / 2 > _LONGEST_TUBE
 
 
 def find_tree(vessel: Map, depth: Map) -> Tree | None:
