@@ -67,6 +67,9 @@ def outline(mask: NDArray[np.uint8]) -> Outline:
 
 def read_map(image: Map, places: NDArray[np.complexfloating]) -> Map:
     """The values, of up to four channels, at places given as column + i row."""
+    # OpenCV takes at most 32,767 places a row.
+    if places.ndim == 1 and len(places) > MAP_PX**2 // 4:
+        return np.concatenate([read_map(image, part) for part in np.array_split(places, 8)])
     where = np.ascontiguousarray(np.atleast_2d(places), np.complex64)
     pairs = where.view(np.float32).reshape(*where.shape, 2)
     values = cv2.remap(image, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -97,7 +97,8 @@ class Engine:
     def _search(self, analysis: Analysis, run: Run, beat: Beat, pool: Executor) -> Analysis:
         if reason := why_empty(run.frames[beat.key]):
             return replace(analysis, status="skipped", reason=reason, key_index=None)
-        surveys = {index: self._survey(run.frames[index], run.pixel_aspect) for index in beat.read}
+        seen = pool.map(lambda index: self._survey(run.frames[index], run.pixel_aspect), beat.read)
+        surveys = dict(zip(beat.read, seen, strict=True))
         reason = why_not_coronary([x.outputs["content"] for x in surveys.values()])
         skipped = reason and replace(analysis, status="skipped", reason=reason, key_index=None)
         if skipped and reason not in LIKE_A_STUMP:

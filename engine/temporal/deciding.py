@@ -13,7 +13,6 @@ from engine.arteries import Artery
 from engine.findings import Lesion, Observation, Proposal
 from engine.findings.reasons import Refusal
 from engine.findings.shapes import as_box, middle
-from engine.images import read_map
 from engine.measure import Unmeasurable
 from engine.measure.curves import Points, run_around
 from engine.measure.lesion import measure_reading
@@ -109,9 +108,8 @@ def _surveyed(
     film: Film, places: Mapping[int, Points]
 ) -> tuple[float, Artery | None, tuple[str, ...]]:
     """The survey's certainty of a lesion and its name for the site, over all frames."""
-    peaks = [read_map(film.surveys[n].lesion, at).max() for n, at in places.items()]
     votes = np.sum([votes_at(film.surveys[n], at) for n, at in places.items()], axis=0)
-    return round(float(np.mean(peaks)), 3), *name_site(votes)
+    return film.certainty(places), *name_site(votes)
 
 
 def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
@@ -136,15 +134,14 @@ def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
 def _without_number(
     film: Film, suspect: Proposal, sightings: Mapping[int, Sighting], reason: Refusal
 ) -> Lesion:
-    moved = {index: film.moved(suspect, index) for index in sightings}
-    places = {index: film.inside(x.region) for index, x in moved.items()}
-    score, artery, segments = _surveyed(film, places)
+    score, artery, segments = _surveyed(film, film.covered_by(suspect))
     showing = [n for n, x in sightings.items() if x.reason == reason] or [film.key]
     index = min(showing, key=lambda n: abs(n - film.key))
+    moved = film.moved(suspect, index)
     return Lesion(
-        box=moved[index].box,
+        box=moved.box,
         score=score,
-        region=moved[index].region,
+        region=moved.region,
         frame_index=index,
         reason=reason,
         artery=artery,

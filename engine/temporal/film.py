@@ -10,7 +10,7 @@ from engine.anatomy.tree import DEPTHS, Tree, find_tree, shows_a_tree
 from engine.findings import Outline, Proposal
 from engine.findings.run import Frame
 from engine.findings.shapes import as_box, as_outline, fill
-from engine.images import MAP_PX, resize
+from engine.images import MAP_PX, read_map, resize
 from engine.inference.survey import Survey
 from engine.measure.curves import Points
 from engine.temporal.motion import Motion
@@ -81,3 +81,13 @@ class Film:
         region = self.outline(self.from_key(self.points(proposal.region), index))
         box = as_box([np.min(region, axis=0), np.max(region, axis=0)])
         return Proposal(box, proposal.score, region)
+
+    def covered_by(self, proposal: Proposal) -> dict[int, Points]:
+        """The places that a suspect of the key frame takes up in each frame."""
+        places = self.inside(proposal.region)
+        return {index: self.motion.from_key(places, index) for index in self.frames}
+
+    def certainty(self, places: Mapping[int, Points]) -> float:
+        """The survey's peak among some places in each frame, as a mean over those frames."""
+        peaks = [read_map(self.surveys[n].lesion, at).max() for n, at in places.items()]
+        return round(float(np.mean(peaks)), 3)

@@ -14,9 +14,12 @@ from engine.temporal.film import Film
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
 DENSITY_MARGIN = 8
 """In points of DS. Density also varies where a vessel turns along the rays."""
+LEAST_SCORE = 0.55
+LEAST_SCORE_IF_TIGHT = 0.45
+TIGHT_DS_PERCENT = 50
+"""Over a beat. A tight narrowing is evidence in itself, and the worse one to miss."""
 SURE_SCORE = 0.75
-LEAST_SCORE = 0.45
-LEAST_SCORE_UNMEASURED = 0.6
+"""An occlusion this certain outweighs the survey's verdict that no artery is filled."""
 
 
 def reported(
@@ -60,7 +63,8 @@ def _is_credible(lesion: Lesion, film: Film) -> bool:
         return False
     if len(film.frames) == 1:
         return True
-    return lesion.score >= (LEAST_SCORE if lesion.measurement else LEAST_SCORE_UNMEASURED)
+    is_tight = (lesion.ds_percent or 0) >= TIGHT_DS_PERCENT
+    return lesion.score >= (LEAST_SCORE_IF_TIGHT if is_tight else LEAST_SCORE)
 
 
 def _same_place(one: Lesion, other: Lesion) -> bool:

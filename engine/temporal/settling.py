@@ -21,6 +21,8 @@ _SHARED_SCATTER = 0.5
 """Frames of one beat share their faults, so each counts as this much of an independent one."""
 _LEAST_ERROR_POINTS = 1.5
 """What remains on simulated lesions, however many frames are read."""
+_HIDDEN_POINTS = 8.0
+"""A branch that leaves at the throat can hide this much of a simulated lesion, in every frame."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Settled:
     """Along the pooled reading."""
     by_frame: dict[int, Narrowing]
     """Along each frame's own reading."""
+    is_at_fork: bool = False
 
     @property
     def ds_percent(self) -> dict[int, float]:
@@ -42,7 +45,9 @@ class Settled:
         error = values.std(ddof=1) / np.sqrt(_SHARED_SCATTER * len(values))
         reach = 1.645 * float(np.hypot(error, _LEAST_ERROR_POINTS))
         ds = 100 * float(self.narrowing.loss[self.narrowing.throat])
-        return round(max(ds - reach, 0), 1), round(min(ds + reach, 100), 1)
+        return round(max(ds - reach, 0), 1), round(
+            min(ds + reach + _HIDDEN_POINTS * self.is_at_fork, 100), 1
+        )
 
 
 def settle(pooled: Pool, rough: Narrowing) -> Settled:
@@ -64,7 +69,9 @@ def settle(pooled: Pool, rough: Narrowing) -> Settled:
         reference = np.minimum.accumulate(reference)
     reference *= at_throat / reference[throat]
     diameter = _with_mld(rough, at_throat * (1 - loss))
-    return Settled(Narrowing(diameter, reference, throat), by_frame)
+    beside = np.abs(np.arange(len(diameter)) - throat) <= _THROAT_REACH
+    is_at_fork = bool(pooled.reading.clear[beside].min() < 0.5)
+    return Settled(Narrowing(diameter, reference, throat), by_frame, is_at_fork)
 
 
 def _with_mld(rough: Narrowing, mld: float) -> Values:

@@ -9,6 +9,7 @@ from engine.inference.proposers import dense, in_source, propose
 from engine.inference.survey import Survey
 from engine.temporal.beat import Beat
 from engine.temporal.film import Film
+from engine.temporal.reporting import LEAST_SCORE_IF_TIGHT
 
 OVER_A_BEAT = 0.6
 """A mean over frames is lower and smoother than one frame's map, so this share of the bundle's
@@ -36,4 +37,6 @@ def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:
     least = OVER_A_BEAT * (thresholds.mask if key.detected is None else thresholds.score)
     lowered = thresholds.model_copy(update={"mask": least, "score": OVER_A_BEAT * thresholds.score})
     view = letterbox(film.frames[film.key], 2 * MAP_PX, film.pixel_aspect)
-    return in_source(dense.hills(mean, lowered), view)
+    hills = in_source(dense.hills(mean, lowered), view)
+    # Measuring is the costly part, and what is this unlikely would not be reported.
+    return tuple(x for x in hills if film.certainty(film.covered_by(x)) >= LEAST_SCORE_IF_TIGHT)
