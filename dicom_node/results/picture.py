@@ -85,8 +85,9 @@ def _notice(card: Pixels, analysis: Analysis, verdict: str) -> None:
 
 
 def _footer(foot: Pixels, analysis: Analysis) -> None:
-    terms = wording.calibration_text(analysis.calibration), wording.threshold_text(analysis)
-    canvas.text(foot, ". ".join(filter(None, terms)), MARGIN, 24, 14, style.MUTED)
+    canvas.text(foot, wording.calibration_text(analysis.calibration), MARGIN, 24, 14, style.MUTED)
+    if threshold := wording.threshold_text(analysis):
+        canvas.text(foot, threshold, MARGIN + PANEL + GAP, 47, 14, style.MUTED)
     canvas.text(foot, wording.RESEARCH_USE, MARGIN, 47, 14)
     maker = f"angionode, model {analysis.model}" if analysis.model else "angionode"
     canvas.text(foot, maker, WIDTH - MARGIN, 47, 14, style.MUTED, align=1)

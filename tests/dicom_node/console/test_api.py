@@ -4,6 +4,7 @@ import io
 import cv2
 import numpy as np
 import psutil
+import pymupdf
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import dcmread
@@ -239,3 +240,12 @@ def test_a_full_disk_ends_readiness_but_not_health(site, monkeypatch):
     assert (reply.status_code, reply.text) == (503, "the disk is full\n")
     assert site.api.get("/healthz").ok and "The disk is full" in site.api.get("/").text
     assert site.api.post("/api/uploads", data=b"x").status_code == 507
+
+
+def test_a_study_has_its_report_as_a_page_a_record_and_a_pdf(site):
+    record = site.api.get("/api/studies/1/study.json").json()
+    assert [run["status"] for run in record["runs"]] == ["analysed", "analysed"]
+    assert record["summary"] in site.api.get("/studies/1").text
+    pdf = site.api.get("/api/studies/1/report.pdf").content
+    text = " ".join(pymupdf.open("pdf", pdf)[0].get_text().split())
+    assert record["summary"] in text and "Müller, Zoë" in text
