@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import get_args
 
@@ -85,6 +86,11 @@ class Result(Analysis):
         if self._outcome is None:
             raise ValueError("This result was read back without its run. Analyse the run again.")
         # `dataclasses.replace` may have changed the findings since.
+        if missing := [n + 1 for n in self.frame_indices if n not in self._outcome.greys]:
+            raise ValueError(
+                f"Frame {missing[0]} was not kept with this result. To draw what was left out, "
+                "analyse the run again with a lower min_ds_percent."
+            )
         same = self == self._outcome.analysis
         return self._outcome if same else replace(self._outcome, analysis=self._record())
 
@@ -122,7 +128,9 @@ def analyze(
     """
     _check_choice("method", method, get_args(Method))
     _check_choice("device", device, get_args(Device))
-    if not (isinstance(min_ds_percent, int | float) and 0 <= min_ds_percent <= 100):
+    if not (frame_ms is None or isinstance(frame_ms, Real)):
+        raise TypeError(f"frame_ms must be a number of milliseconds, not {frame_ms!r}.")
+    if not (isinstance(min_ds_percent, Real) and 0 <= min_ds_percent <= 100):
         raise ValueError(f"min_ds_percent must be from 0 to 100, not {min_ds_percent!r}.")
     index, corners = _frame_index(frame), _box(box)
     calibration = None if pixel_mm is None else Calibration.given(pixel_mm)
@@ -165,6 +173,8 @@ def _blob(source: object) -> Blob | Pictures:
     if isinstance(source, pydicom.Dataset):
         if "PixelData" not in source:
             raise ValueError("The Dataset has no pixels. Read it without stop_before_pixels.")
+        if "SOPClassUID" not in source:
+            raise ValueError("The Dataset has no SOPClassUID. Set one, or give its pixel_array.")
         dataset, buffer = copy.deepcopy(source), io.BytesIO()
         dataset.ensure_file_meta()
         dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ExplicitVRLittleEndian)

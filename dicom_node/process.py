@@ -96,8 +96,7 @@ def analyse_source(
     """A `calibration` takes the place of the header's."""
     header, run = source.header, source.run
     if calibration:
-        aspect = calibration.row_mm / calibration.column_mm
-        run = replace(run, calibration=calibration, pixel_aspect=aspect)
+        run = Assumed(calibration).filled_in(replace(run, calibration=None))
     analysis = engine.analyse(run, frame_index=frame_index, box=box)
     if header is not None:
         # Two patients' runs never share a lesion's id, even with the same pixels.

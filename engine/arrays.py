@@ -46,7 +46,7 @@ def grey_range(sample: np.ndarray) -> tuple[float, float]:
     """The values that stand for black and white, where nothing but their type says so."""
     if sample.dtype == np.uint8:
         return 0, 255
-    if sample.dtype == np.uint16:
+    if sample.dtype.type == np.uint16:
         return used_range(sample, 0, 65535)
     low, high = float(sample.min()), float(sample.max())
     for usual_white in (1, 255):

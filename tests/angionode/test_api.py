@@ -10,6 +10,7 @@ import pydicom
 import pytest
 
 import angionode
+from engine.arrays import run_from_array
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
 from harness.programs import run
@@ -76,6 +77,37 @@ def test_a_compressed_dataset_is_read_and_left_as_it_was(source, analysis, tmp_p
     assert dataset == pydicom.dcmread(tmp_path / "lossless")
 
 
+def test_an_arrays_byte_order_changes_no_grey_value(frames):
+    deep = frames[8].astype("<u2") * 9
+    little, big = (run_from_array(x).frames[0] for x in (deep, deep.astype(">u2")))
+    assert (little == big).all()
+
+
+def test_numpys_numbers_serve_as_arguments(frames):
+    found = angionode.analyze(frames[8], min_ds_percent=np.int64(30), frame_ms=np.float32(66))
+    assert found == angionode.analyze(frames[8])
+
+
+def test_one_pixel_size_keeps_the_shape_of_the_headers_pixels(frames, tmp_path):
+    tall = xa_file(tmp_path / "tall.dcm", frames[8:9, ::2], spacing_mm=(0.56, 0.28))
+    stated, given = angionode.analyze(tall), angionode.analyze(tall, pixel_mm=0.25)
+    assert (given.calibration.row_mm, given.calibration.column_mm) == (0.5, 0.25)
+    assert given.lesions[0].measurement == stated.lesions[0].measurement
+
+
+def test_a_dataset_of_pixels_alone_is_told_the_fix(frames):
+    dataset = pydicom.Dataset()
+    dataset.set_pixel_data(frames[8], "MONOCHROME2", 8)
+    with pytest.raises(ValueError, match="give its pixel_array"):
+        angionode.analyze(dataset)
+
+
+def test_a_lesion_on_a_frame_that_was_not_kept_is_told_the_fix(analysis):
+    moved = replace(analysis, lesions=(replace(analysis.lesions[0], frame_index=0),))
+    with pytest.raises(ValueError, match="Frame 1 was not kept"):
+        moved.picture()
+
+
 def test_a_result_is_short_to_print_and_shows_as_a_picture(analysis):
     assert re.fullmatch(r"<Analysis: 1 lesion, DS \d\d%>", repr(analysis))
     assert len(repr(analysis.lesions)) < 90
@@ -100,6 +132,7 @@ def test_changed_findings_are_what_is_written(analysis, tmp_path):
         ({"source": pydicom.Dataset()}, ValueError, "stop_before_pixels"),
         ({"source": "absent.dcm"}, FileNotFoundError, "absent.dcm"),
         ({"source": __file__}, angionode.UnreadableError, "not a DICOM"),
+        ({"frame_ms": "66"}, TypeError, "milliseconds"),
         ({"frame": 0}, ValueError, "counted from 1"),
         ({"frame": 13}, ValueError, "the run has 12"),
         ({"box": (1, 2, 3)}, ValueError, "four numbers"),
