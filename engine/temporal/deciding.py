@@ -21,7 +21,7 @@ from engine.measure.reading import Reading
 from engine.measure.regions import diseased_stretch
 from engine.measure.sections import PER_CALIBRE
 from engine.temporal.film import Film
-from engine.temporal.observing import Sighting
+from engine.temporal.observing import Look
 from engine.temporal.pooling import Pool, pool
 from engine.temporal.settling import Settled, settle
 
@@ -34,41 +34,41 @@ USELESS: tuple[Refusal, ...] = ("gap", "no vessel", "too noisy")
 """A frame that is refused for an overlap or for its reference still has sections to give."""
 
 
-def decide(film: Film, suspect: Proposal, sightings: Mapping[int, Sighting]) -> list[Lesion]:
+def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Lesion]:
     """A lesion for each separate narrowing there, worst first and however mild."""
-    reasons = Counter(x.reason for x in sightings.values() if x.reason)
-    usable = {n: x for n, x in sightings.items() if x.reading and x.reason not in USELESS}
-    if reasons["gap"] >= PERSISTENT * len(sightings):
-        return [_without_number(film, suspect, sightings, "gap")]
-    if len(usable) < ENOUGH * len(sightings):
+    reasons = Counter(x.reason for x in looks.values() if x.reason)
+    usable = {n: x for n, x in looks.items() if x.reading and x.reason not in USELESS}
+    if reasons["gap"] >= PERSISTENT * len(looks):
+        return [_without_number(film, suspect, looks, "gap")]
+    if len(usable) < ENOUGH * len(looks):
         del reasons["gap"]
         reason = next((reason for reason, _ in reasons.most_common(1)), "inconsistent")
-        return [_without_number(film, suspect, sightings, cast(Refusal, reason))]
+        return [_without_number(film, suspect, looks, cast(Refusal, reason))]
     pooled = pool(
         {n: cast(Reading, x.reading) for n, x in usable.items()},
         {n: cast(Points, x.in_key) for n, x in usable.items()},
         FLOW_ERROR_CELLS * film.cell_px,
     )
-    if len(pooled.tracks) < ENOUGH * len(sightings):
-        return [_without_number(film, suspect, sightings, "inconsistent")]
+    if len(pooled.tracks) < ENOUGH * len(looks):
+        return [_without_number(film, suspect, looks, "inconsistent")]
     worst = settle(pooled, find_narrowing(pooled.reading))
     try:
-        lesions = [_measured(film, suspect, sightings, pooled, worst)]
+        lesions = [_measured(film, suspect, looks, pooled, worst)]
     except Unmeasurable as refusal:
         # Pooling bridges what single frames miss, so a gap that remains in it persists.
-        return [_without_number(film, suspect, sightings, refusal.reason)]
+        return [_without_number(film, suspect, looks, refusal.reason)]
     for reading in further_narrowings(pooled.reading, worst.narrowing):
         other = replace(pooled, reading=reading)
         with suppress(Unmeasurable):
             settled = settle(other, find_narrowing(reading, follow_out=False))
-            lesions.append(_measured(film, suspect, sightings, other, settled))
+            lesions.append(_measured(film, suspect, looks, other, settled))
     return lesions
 
 
 def _measured(
     film: Film,
     suspect: Proposal,
-    sightings: Mapping[int, Sighting],
+    looks: Mapping[int, Look],
     pooled: Pool,
     settled: Settled,
 ) -> Lesion:
@@ -98,7 +98,7 @@ def _measured(
         measurement=measurement,
         artery=artery,
         segments=segments,
-        observations=_observations(film, suspect, sightings, observed),
+        observations=_observations(film, suspect, looks, observed),
         ds_spread=round(float(np.ptp(values)), 1) if len(values) > 1 else None,
         ds_interval=settled.ds_interval,
     )
@@ -132,10 +132,10 @@ def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
 
 
 def _without_number(
-    film: Film, suspect: Proposal, sightings: Mapping[int, Sighting], reason: Refusal
+    film: Film, suspect: Proposal, looks: Mapping[int, Look], reason: Refusal
 ) -> Lesion:
     score, artery, segments = _surveyed(film, film.covered_by(suspect))
-    showing = [n for n, x in sightings.items() if x.reason == reason] or [film.key]
+    showing = [n for n, x in looks.items() if x.reason == reason] or [film.key]
     index = min(showing, key=lambda n: abs(n - film.key))
     moved = film.moved(suspect, index)
     return Lesion(
@@ -146,18 +146,18 @@ def _without_number(
         reason=reason,
         artery=artery,
         segments=segments,
-        observations=_observations(film, suspect, sightings, {}),
+        observations=_observations(film, suspect, looks, {}),
     )
 
 
 def _observations(
     film: Film,
     suspect: Proposal,
-    sightings: Mapping[int, Sighting],
+    looks: Mapping[int, Look],
     measured: Mapping[int, Observation],
 ) -> tuple[Observation, ...]:
     def unmeasured(index: int) -> Observation:
         point = film.outline(film.from_key(film.points((middle(suspect.box),)), index))[0]
-        return Observation(index, point, reason=sightings[index].reason or "inconsistent")
+        return Observation(index, point, reason=looks[index].reason or "inconsistent")
 
-    return tuple(measured.get(index) or unmeasured(index) for index in sorted(sightings))
+    return tuple(measured.get(index) or unmeasured(index) for index in sorted(looks))

@@ -10,7 +10,7 @@ from engine.measure import Unmeasurable, measure
 from engine.measure.vessel import SegmentLumen
 from engine.temporal.deciding import decide
 from engine.temporal.film import Film
-from engine.temporal.observing import Sighting, sight
+from engine.temporal.observing import Look, look_at
 from engine.temporal.reporting import as_proposed
 
 
@@ -19,7 +19,7 @@ class Examiner:
     film: Film
     segment_lumen: SegmentLumen
     method: Method
-    each: Callable[[Callable[[int], Sighting], Iterable[int]], Iterable[Sighting]] = map
+    each: Callable[[Callable[[int], Look], Iterable[int]], Iterable[Look]] = map
     """How the frames are shared out."""
 
     def suspect(self, suspect: Proposal) -> list[Lesion]:
@@ -40,12 +40,12 @@ class Examiner:
         if self.method == "skeleton":
             return [self._by_skeleton(suspect, region)]
 
-        def look(index: int) -> Sighting:
+        def look(index: int) -> Look:
             moved = film.moved(suspect, index)
-            return sight(film, index, moved.box, region and moved.region, self.segment_lumen)
+            return look_at(film, index, moved.box, region and moved.region, self.segment_lumen)
 
-        sightings = dict(zip(film.frames, self.each(look, film.frames), strict=True))
-        return decide(film, suspect, sightings)
+        looks = dict(zip(film.frames, self.each(look, film.frames), strict=True))
+        return decide(film, suspect, looks)
 
     def _by_skeleton(self, suspect: Proposal, region: Outline | None) -> Lesion:
         film = self.film

@@ -16,7 +16,7 @@ from engine.temporal.film import Film
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Look:
     """What one frame shows at a suspect place."""
 
     reason: Refusal | None
@@ -26,9 +26,9 @@ class Sighting:
     """The reading's centreline, moved to the key frame."""
 
 
-def sight(
+def look_at(
     film: Film, index: int, box: Box, region: Outline | None, segment_lumen: SegmentLumen
-) -> Sighting:
+) -> Look:
     try:
         vessel = find_vessel(film.frames[index], box, region, segment_lumen, film.pixel_aspect)
         reading = read_vessel(vessel)
@@ -39,6 +39,6 @@ def sight(
             downstream = film.tree.downstream(film.places(film.to_key(reading.centre, index)))
             reading = on_course(reading, on_tree, downstream, film.cell_px)
     except Unmeasurable as refusal:
-        return Sighting(refusal.reason)
+        return Look(refusal.reason)
     reason = reason_to_refuse(reading, find_narrowing(reading))
-    return Sighting(reason, reading, film.to_key(reading.centre, index))
+    return Look(reason, reading, film.to_key(reading.centre, index))
