@@ -97,7 +97,7 @@ def tally(
 
 
 def real(engine: Engine, folder: Path) -> None:
-    """Each patient has one-vessel disease, so the boxed lesions of two runs should share an artery."""
+    """Each patient has one-vessel disease, so two runs' boxed lesions should share an artery."""
     named = defaultdict(list)
     found = 0
     for labelled in labelled_runs(folder / "val"):
