@@ -27,7 +27,7 @@ from engine.temporal.beat import Beat, choose_beat
 from engine.temporal.examining import Examiner
 from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
-from engine.temporal.reporting import is_sure_occlusion, reported
+from engine.temporal.reporting import is_sure_occlusion, least_score, reported
 from engine.temporal.suspects import suspects, well_filled
 
 
@@ -113,7 +113,8 @@ class Engine:
         )
         examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
         found = [examiner.suspect(x) for x in suspects(film, self._thresholds)]
-        lesions, left_out = reported(film, found, self.options.min_ds_percent)
+        least = least_score(film, self._thresholds)
+        lesions, left_out = reported(found, least, self.options.min_ds_percent)
         if skipped and not any(map(is_sure_occlusion, lesions)):
             return skipped
         return replace(

@@ -41,10 +41,13 @@ def lesion_groups(subject: Subject, lesion: Lesion, comments: Sequence[str] = ()
     if lesion.segments:
         notes.append(text(" or ".join(lesion.segments), codes.SYNTAX_SEGMENT))
     notes.extend(map(text, comments))
+    if subject.analysis.is_persons_box:
+        notes.append(text(wording.PERSONS_BOX))
     if not (measured := lesion.measurement):
         notes.append(text(f"Not measured: {wording.why_not_measured(lesion)}"))
         # As the only number beside a box, a certainty would be read as a DS.
-        notes.append(text(f"Certainty of finding: {lesion.score:.2f} of 1"))
+        if not subject.analysis.is_persons_box:
+            notes.append(text(f"Certainty of finding: {lesion.score:.2f} of 1"))
         return [box]
     notes.append(text(f"Method: {wording.METHODS[measured.method]}"))
     return [
@@ -80,7 +83,13 @@ def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]
             (codes.DS_LOW, low, codes.PERCENT, None, None),
             (codes.DS_HIGH, high, codes.PERCENT, None, None),
             (codes.DS_SPREAD, lesion.ds_spread, codes.PERCENT, None, None),
-            (codes.CERTAINTY, round(100 * lesion.score, 1), codes.PERCENT, None, None),
+            (
+                codes.CERTAINTY,
+                None if analysis.is_persons_box else round(100 * lesion.score, 1),
+                codes.PERCENT,
+                None,
+                None,
+            ),
         ]
     return [
         hd.sr.Measurement(name, value, in_unit, derivation=derivation, method=method)

@@ -86,6 +86,11 @@ class Record:
         """What a raised `min_ds_percent` left out, and the usual one would have reported."""
         return tuple(x for x in self.left_out if severity(x) >= USUAL_MIN_DS_PERCENT)
 
+    @property
+    def is_persons_box(self) -> bool:
+        """Then no detector chose the place, and its score of 1 is no certainty."""
+        return bool(self.settings and self.settings.box)
+
     def to_mm(self, length_px: float) -> float | None:
         """None where the run is not calibrated."""
         return round(length_px * self.calibration.column_mm, 4) if self.calibration else None

@@ -12,6 +12,7 @@ RESEARCH_USE = (
     "Unverified research result. Not a cleared medical device; not for diagnosis or treatment."
 )
 NO_LESIONS = "No lesion was detected in this run. This does not show that the arteries are normal."
+PERSONS_BOX = "Place chosen by a person"
 NOT_ANALYSED = "This run was not analysed, so nothing can be said of its arteries."
 
 CALIBRATIONS: dict[CalibrationMethod, str] = {

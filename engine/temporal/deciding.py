@@ -41,9 +41,10 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
     if reasons["gap"] >= PERSISTENT * len(looks):
         return [_without_number(film, suspect, looks, "gap")]
     if len(usable) < ENOUGH * len(looks):
-        del reasons["gap"]
-        reason = next((reason for reason, _ in reasons.most_common(1)), "inconsistent")
-        return [_without_number(film, suspect, looks, cast(Refusal, reason))]
+        # Frames that show no vessel at all do not speak against a gap that others show.
+        is_gap = reasons["gap"] >= ENOUGH * len(looks)
+        reason: Refusal = "gap" if is_gap else reasons.most_common(1)[0][0]
+        return [_without_number(film, suspect, looks, reason)]
     pooled = pool(
         {n: cast(Reading, x.reading) for n, x in usable.items()},
         {n: cast(Points, x.in_key) for n, x in usable.items()},

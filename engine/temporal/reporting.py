@@ -9,21 +9,33 @@ import numpy as np
 from engine.findings import Lesion, Proposal, severity
 from engine.findings.reasons import Refusal
 from engine.findings.shapes import as_box
+from engine.inference.bundle import Thresholds
 from engine.temporal.film import Film
 
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
 DENSITY_MARGIN = 8
 """In points of DS. Density also varies where a vessel turns along the rays."""
-LEAST_SCORE = 0.55
-LEAST_SCORE_IF_TIGHT = 0.45
+PEAK_MARGIN = 0.15
+"""Over a beat, a lesion's peak must exceed the bundle's least score, which is a mean, by this."""
 TIGHT_DS_PERCENT = 50
-"""Over a beat. A tight narrowing is evidence in itself, and the worse one to miss."""
+TIGHT_ALLOWANCE = 0.1
+"""A tight narrowing is evidence in itself, and the worse one to miss."""
 SURE_SCORE = 0.75
 """An occlusion this certain outweighs the survey's verdict that no artery is filled."""
 
 
+def least_score(film: Film, thresholds: Thresholds) -> float:
+    """The certainty that a lesion needs. One frame's suspects have met the bundle's already."""
+    if len(film.frames) == 1:
+        return 0
+    if film.surveys[film.key].detected is None:
+        return min(thresholds.score + PEAK_MARGIN, 0.95)
+    # A detector's box has one score throughout, so it need only be there in half the frames.
+    return thresholds.score / 2
+
+
 def reported(
-    film: Film, found: Sequence[Sequence[Lesion]], min_ds_percent: float
+    found: Sequence[Sequence[Lesion]], least: float, min_ds_percent: float
 ) -> tuple[tuple[Lesion, ...], tuple[Lesion, ...]]:
     """The lesions, worst first, and the narrowings that are milder than the least DS."""
 
@@ -31,7 +43,7 @@ def reported(
         return 0 <= _narrowing_percent(lesion) < min_ds_percent
 
     kept: list[Lesion] = []
-    credible = [x for lesions in found for x in lesions if _is_credible(x, film)]
+    credible = [x for lesions in found for x in lesions if _is_credible(x, least)]
     for lesion in sorted(credible, key=is_mild):
         if not any(_same_place(lesion, other) for other in kept):
             kept.append(lesion)
@@ -58,13 +70,11 @@ def _narrowing_percent(lesion: Lesion) -> float:
     return max(severity(lesion), by_density)
 
 
-def _is_credible(lesion: Lesion, film: Film) -> bool:
+def _is_credible(lesion: Lesion, least: float) -> bool:
     if lesion.reason in NO_LESION:
         return False
-    if len(film.frames) == 1:
-        return True
     is_tight = (lesion.ds_percent or 0) >= TIGHT_DS_PERCENT
-    return lesion.score >= (LEAST_SCORE_IF_TIGHT if is_tight else LEAST_SCORE)
+    return lesion.score + TIGHT_ALLOWANCE * is_tight >= least
 
 
 def _same_place(one: Lesion, other: Lesion) -> bool:

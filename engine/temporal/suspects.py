@@ -9,7 +9,7 @@ from engine.inference.proposers import dense, in_source, propose
 from engine.inference.survey import Survey
 from engine.temporal.beat import Beat
 from engine.temporal.film import Film
-from engine.temporal.reporting import LEAST_SCORE_IF_TIGHT
+from engine.temporal.reporting import TIGHT_ALLOWANCE, least_score
 
 OVER_A_BEAT = 0.6
 """A mean over frames is lower and smoother than one frame's map, so this share of the bundle's
@@ -39,4 +39,5 @@ def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:
     view = letterbox(film.frames[film.key], 2 * MAP_PX, film.pixel_aspect)
     hills = in_source(dense.hills(mean, lowered), view)
     # Measuring is the costly part, and what is this unlikely would not be reported.
-    return tuple(x for x in hills if film.certainty(film.covered_by(x)) >= LEAST_SCORE_IF_TIGHT)
+    needed = least_score(film, thresholds) - TIGHT_ALLOWANCE
+    return tuple(x for x in hills if film.certainty(film.covered_by(x)) >= needed)

@@ -19,7 +19,7 @@ from dicom_node.results import codes, style
 from dicom_node.results.files import write_results
 from dicom_node.results.kinds import KINDS, Reference, with_companions
 from dicom_node.results.picture import PANEL
-from engine.findings import wording
+from engine.findings import Settings, wording
 from engine.findings.shapes import fill
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
 from harness.xa import content_items, measurement_groups, named, region_of, textured, xa_file
@@ -114,6 +114,17 @@ def test_only_a_measured_narrowing_is_coded_as_a_stenosis(tmp_path):
     assert [code.CodeValue for code in coded] == ["OCCLUSION", "415582006", "UNMEASURED"]
     masks = [x.SegmentedPropertyTypeCodeSequence[0].CodeValue for x in made["seg"].SegmentSequence]
     assert masks == ["OCCLUSION", "415582006", codes.LUMEN.value, "UNMEASURED"]
+
+
+def test_a_persons_box_is_given_no_certainty(tmp_path):
+    outcome = process(xa_file(tmp_path / "run"), FixedEngine(LESIONS[:1]))
+    boxed = replace(
+        outcome.analysis, settings=Settings("profile", 30, 0.4, 0.4, 80, 3, (1, 1, 9, 9))
+    )
+    write_results(replace(outcome, analysis=boxed), tmp_path)
+    group = measurement_groups(pydicom.dcmread(tmp_path / "sr.dcm"))["Lesion 1"]
+    assert wording.PERSONS_BOX in comments_of(group)
+    assert not named(group, codes.CERTAINTY.value)
 
 
 def test_each_lesion_lies_on_its_own_frame_in_every_object(tmp_path):

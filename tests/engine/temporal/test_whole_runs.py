@@ -11,6 +11,9 @@ from engine.findings import Analysis
 from engine.findings.run import Run
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
+from engine.temporal.deciding import decide
+from engine.temporal.motion import Motion
+from engine.temporal.observing import Look
 
 SEED = 3_000_002
 
@@ -124,3 +127,19 @@ def test_a_pale_wide_lumen_gets_its_area_from_its_density(engine):
     assert measured.densitometric_area_stenosis_percent == pytest.approx(
         true.area_stenosis_percent, abs=8
     )
+
+
+@pytest.mark.parametrize(
+    ("gaps", "kind", "reason"), [(5, "possible occlusion", "gap"), (1, "unmeasured", "no vessel")]
+)
+def test_frames_without_a_vessel_do_not_outvote_a_gap(engine, gaps, kind, reason):
+    still = engine._still(simulated().run, 9)
+    film = replace(
+        still,
+        frames=dict.fromkeys(range(1, 10), still.frames[9]),
+        surveys=dict.fromkeys(range(1, 10), still.surveys[9]),
+        motion=Motion(dict.fromkeys(range(1, 10), still.motion.shifts[9])),
+    )
+    looks = {n: Look("gap" if n <= gaps else "no vessel") for n in film.frames}
+    (lesion,) = decide(film, engine.propose(still.frames[9])[0], looks)
+    assert (lesion.kind, lesion.reason) == (kind, reason)
