@@ -60,6 +60,7 @@ def test_the_entry_command_and_orthanc_make_a_round_trip(tmp_path):
         "CONFIG": volume / "angionode.toml",
         **dict.fromkeys(("LISTEN__HOST", "CONSOLE__HOST", "PEERS__1__HOST"), HOST),
         **{"LISTEN__PORT": node_port, "CONSOLE__PORT": console_port, "PEERS__1__PORT": dicom_port},
+        "STUDY__QUIET_S": 0,
     }
     environment = {f"ANGIONODE_{key}": str(value) for key, value in on_loopback.items()}
     entry = [word.replace("/etc/angionode", str(etc)) for word in instruction("ENTRYPOINT")]
