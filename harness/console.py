@@ -14,8 +14,10 @@ from harness.node import running_node
 from harness.ohif import CHROMIUM_FLAGS
 from harness.pacs import wait_until
 from harness.programs import program
+from storage.records import people
 
 ANY_PORT = {"enabled": True, "port": 0}
+PASSWORD = "a left main, twice"
 
 
 class Client(requests.Session):
@@ -53,6 +55,23 @@ class Site:
     def link(self):
         """A new one each time."""
         return sign_in_link(self.node.config.data_dir)
+
+
+def sign_in_as(site, login="jdoe", name="Jane Doe", role="reader", page=None):
+    """Makes the account if it is new, and gives a client that is signed in as it.
+
+    A browser's `page` is signed in too, in the same session.
+    """
+    if not people.find(site.node.store, login):
+        people.add(site.node.store, people.Person(login, name, role), PASSWORD, "harness")
+    client = Client(site.address)
+    client.headers["Origin"] = site.address
+    client.post("/api/session", json={"login": login, "password": PASSWORD}).raise_for_status()
+    if page:
+        for key, value in client.cookies.items():
+            cookie = {"name": key, "value": value, "url": site.address, "httpOnly": True}
+            page.context.add_cookies([cookie])
+    return client
 
 
 @contextmanager

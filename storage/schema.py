@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0006"
+REVISION = "0007"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -279,6 +279,27 @@ audit = _table(
     sa.Column("job_id", sa.Integer),
     _required("detail"),
     sa.Index("audit_by_job", "job_id"),
+)
+
+# See `storage.records.people`.
+users = _table(
+    "users",
+    _required("login"),
+    _required("name"),
+    _required("role"),
+    # Null while the account is closed.
+    sa.Column("password_hash", sa.Text),
+    _required("created_at", Time),
+    sa.Index("users_by_login", "login", unique=True),
+)
+
+tokens = _table(
+    "tokens",
+    _parent("user_id", "users"),
+    _required("label"),
+    _required("digest"),
+    _required("created_at", Time),
+    sa.Index("tokens_by_digest", "digest", unique=True),
 )
 
 # See `storage.erasure`.

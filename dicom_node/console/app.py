@@ -34,7 +34,7 @@ def create_app(node: Node) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.node, app.state.views, app.state.projector = node, {}, Projector(node)
-    app.state.sessions = Sessions(node.config.data_dir)
+    app.state.sessions = Sessions(node.config.data_dir, node.store)
     # This only documents the sign-in. The guard enforces it, on every path not listed as open.
     bearer = HTTPBearer(auto_error=False, description="The secret that `angionode console` prints.")
     api = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
@@ -43,7 +43,9 @@ def create_app(node: Node) -> FastAPI:
     for router in (api, session.router, monitoring.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    app.add_middleware(Guard, settings=node.config.console, sessions=app.state.sessions)
+    app.add_middleware(
+        Guard, settings=node.config.console, sessions=app.state.sessions, explain=_explain
+    )
     for kind in (HTTPException, RequestValidationError, StorageError, ConfigError):
         app.add_exception_handler(kind, _explain)
     return app
@@ -61,6 +63,6 @@ def _explain(request: Request, error: Exception) -> Response:
         )
     else:
         status, detail = 409, str(error)
-    if request.url.path.startswith("/api/") or not request.app.state.sessions.admits(request):
+    if request.url.path.startswith("/api/") or not request.state.caller:
         return JSONResponse({"detail": detail}, status)
     return pages.render(request, "error", status_code=status, detail=detail)

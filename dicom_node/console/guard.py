@@ -1,9 +1,11 @@
-"""What every request passes before any route sees it: host, origin, sign-in and size."""
+"""What every request passes before any route sees it: host, origin, sign-in, role and size."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import quote
 
 import structlog
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -12,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dicom_node.config.settings import Console
 from dicom_node.config.values import EVERY_ADDRESS
+from dicom_node.console.roles import may
 from dicom_node.console.sessions import Sessions
 from dicom_node.logs import locate
 
@@ -35,8 +38,15 @@ log = structlog.get_logger()
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Console, sessions: Sessions) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Console,
+        sessions: Sessions,
+        explain: Callable[[Request, Exception], Response],
+    ) -> None:
         self._app, self._settings, self._sessions = app, settings, sessions
+        self._explain = explain
         hosts = ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
         self._hosts = {host.lower() for host in hosts} - set(EVERY_ADDRESS)
 
@@ -60,7 +70,7 @@ class Guard:
             return message
 
         try:
-            answer = self._refusal(Request(scope)) or self._app
+            answer = await self._refusal(Request(scope)) or self._app
             await answer(scope, receive_within_limit, send_with_headers)
         except ClientDisconnect:
             pass
@@ -70,19 +80,19 @@ class Guard:
                 failure = _problem(500, "The console failed. The node's log says where.")
                 await failure(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         path, host = request.scope["path"], request.headers.get("host", "").lower()
         if path not in PROBES and re.sub(r":\d+$", "", host).strip("[]") not in self._hosts:
             return _problem(400, "This host name is not in console.allowed_hosts.")
         if request.method not in ("GET", "HEAD") and not _is_from_own_page(request, host):
             return _problem(403, "The request did not come from the console's own pages.")
-        is_open = path in OPEN or path.startswith("/static/")
-        if not is_open and not self._sessions.admits(request):
-            if path.startswith("/api/"):
-                refusal = _problem(401, "Sign in, or send the secret as a bearer token.")
-                refusal.headers["WWW-Authenticate"] = "Bearer"
-                return refusal
-            return RedirectResponse(f"/sign-in?then={quote(path)}", 303)
+        request.state.caller = None
+        if path not in OPEN and not path.startswith("/static/"):
+            caller = request.state.caller = await run_in_threadpool(self._sessions.caller, request)
+            if caller is None:
+                return _sign_in_first(path)
+            if not may(caller.role, f"{request.method} {path}"):
+                return self._explain(request, HTTPException(403, "This is for administrators."))
         problem = self._too_large(path, int(request.headers.get("content-length", 0)))
         return _problem(413, problem) if problem else None
 
@@ -103,6 +113,14 @@ def _is_from_own_page(request: Request, host: str) -> bool:
         return origin.lower() in (f"{request.scope['scheme']}://{host}", f"https://{host}")
     # Browsers name the origin of whatever changes something; other programs have no cookie.
     return "cookie" not in request.headers
+
+
+def _sign_in_first(path: str) -> Response:
+    if not path.startswith("/api/"):
+        return RedirectResponse(f"/sign-in?then={quote(path)}", 303)
+    refusal = _problem(401, "Sign in, or send an API token or the secret as a bearer token.")
+    refusal.headers["WWW-Authenticate"] = "Bearer"
+    return refusal
 
 
 def _problem(status: int, detail: str) -> Response:

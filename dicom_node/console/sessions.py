@@ -1,24 +1,46 @@
-"""Who is signed in. Sessions live in memory: a restart, or a new secret, ends them all."""
+"""Who is calling. Sessions live in memory: a restart, or a new secret, ends them all."""
 
 import hashlib
 import secrets
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
 from dicom_node.console.links import Tickets
 from dicom_node.console.secret import read_secret
+from storage.records import people
+from storage.records.people import Person, Role
+from storage.schema import Row
+from storage.store import Store
 
 SESSION_S = 12 * 3600
 
 
+@dataclass(frozen=True)
+class Caller:
+    person: Person | None = None
+    """None for whoever has the secret."""
+
+    @property
+    def role(self) -> Role:
+        return self.person.role if self.person else "administrator"
+
+
+@dataclass(frozen=True)
+class _Session:
+    secret: str
+    account: Row | None
+    """As it was at the sign-in."""
+    ends_at: float
+
+
 class Sessions:
-    def __init__(self, data_dir: Path) -> None:
-        self._data_dir = data_dir
+    def __init__(self, data_dir: Path, store: Store) -> None:
+        self._data_dir, self._store = data_dir, store
         self.tickets = Tickets(data_dir)
-        self._open: dict[str, tuple[str, float]] = {}
-        """By token: the secret that opened it, and when it ends."""
+        self._open: dict[str, _Session] = {}
 
     @property
     def cookie_name(self) -> str:
@@ -30,18 +52,29 @@ class Sessions:
         secret = read_secret(self._data_dir)
         return secrets.compare_digest(offered.strip().encode(errors="replace"), secret.encode())
 
-    def start(self) -> str:
-        now, token = time.time(), secrets.token_urlsafe(32)
-        self._open = {key: value for key, value in self._open.items() if value[1] > now}
-        self._open[token] = (read_secret(self._data_dir), now + SESSION_S)
-        return token
+    def start(self, account: Row | None) -> str:
+        """The value of a new session's cookie."""
+        now, cookie = time.time(), secrets.token_urlsafe(32)
+        for key, session in self._open.copy().items():
+            if session.ends_at <= now:
+                self._open.pop(key, None)
+        self._open[cookie] = _Session(read_secret(self._data_dir), account, now + SESSION_S)
+        return cookie
 
     def end(self, request: HTTPConnection) -> None:
         self._open.pop(request.cookies.get(self.cookie_name, ""), None)
 
-    def admits(self, request: HTTPConnection) -> bool:
+    def caller(self, request: HTTPConnection) -> Caller | None:
+        """None for a stranger. Asks the database each time, so that changes hold at once."""
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return self.is_secret(offered)
-        secret, ends_at = self._open.get(request.cookies.get(self.cookie_name, ""), ("", 0.0))
-        return time.time() < ends_at and self.is_secret(secret)
+            return Caller() if self.is_secret(offered) else None
+        session = self._open.get(request.cookies.get(self.cookie_name, ""))
+        if not (session and time.time() < session.ends_at and self.is_secret(session.secret)):
+            return None
+        if session.account is None:
+            return Caller()
+        account = people.find(self._store, session.account.login)
+        if account and account.password_hash == session.account.password_hash:
+            return Caller(people.person_of(account))
+        return None

@@ -10,10 +10,12 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy.exc import OperationalError
 
 from dicom_node.console.cine import Projector
+from dicom_node.console.sessions import Caller
 from dicom_node.service.node import Node
 from dicom_node.service.operations import Operations
 from storage.errors import StorageError
 from storage.records import history
+from storage.records.people import Person
 from storage.schema import Row
 from storage.store import Store
 
@@ -26,9 +28,23 @@ log = structlog.get_logger()
 @dataclass(frozen=True)
 class Visitor:
     node: Node
-    actor: str
+    address: str
+    caller: Caller | None
+    """None on the paths that need no sign-in."""
     views: dict[tuple[str, int], float]
     projector: Projector
+
+    @property
+    def person(self) -> Person | None:
+        """None for whoever uses the secret."""
+        return self.caller.person if self.caller else None
+
+    @property
+    def actor(self) -> str:
+        """Who the audit trail names."""
+        if self.person is None:
+            return f"console ({self.address})"
+        return f"{self.person.name} ({self.person.login}, {self.address})"
 
     @property
     def store(self) -> Store:
@@ -64,7 +80,7 @@ class Visitor:
 async def _visitor(request: Request) -> Visitor:
     address = request.client.host if request.client else "unknown"
     state = request.app.state
-    return Visitor(state.node, f"console ({address})", state.views, state.projector)
+    return Visitor(state.node, address, request.state.caller, state.views, state.projector)
 
 
 Visit = Annotated[Visitor, Depends(_visitor)]

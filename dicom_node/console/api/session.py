@@ -1,33 +1,39 @@
 """Signing a browser in and out. Other programs send the secret as a bearer token instead."""
 
+from dataclasses import replace
+
 import structlog
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 
 from dicom_node.console.api.shapes import Body, Done
+from dicom_node.console.sessions import Caller
 from dicom_node.console.visit import Visit
+from storage.records import people
 
 router = APIRouter(prefix="/api/session", tags=["Session"])
 log = structlog.get_logger()
 
 
 class Credentials(Body):
+    login: str | None = None
+    password: str = ""
     secret: str = ""
     ticket: str | None = Field(None, description="Instead, what follows the # of a sign-in link.")
 
 
 @router.get("")
-async def check_session(request: Request) -> Done:
+def check_session(request: Request) -> Done:
     """200 while the caller is signed in, else 401."""
-    if not request.app.state.sessions.admits(request):
+    if not request.app.state.sessions.caller(request):
         raise HTTPException(401, "Not signed in.")
     return Done(message="Signed in.")
 
 
 @router.post("")
 def sign_in(visit: Visit, request: Request, response: Response, offered: Credentials) -> Done:
-    """Exchanges the secret, or a link's ticket, for a session cookie."""
-    sessions = request.app.state.sessions
+    """Exchanges a password, the secret or a link's ticket, for a session cookie."""
+    sessions, account = request.app.state.sessions, None
     # Failures are not in the audit trail, which a stranger could then fill.
     if offered.ticket is not None:
         if not sessions.tickets.spend(offered.ticket):
@@ -35,12 +41,21 @@ def sign_in(visit: Visit, request: Request, response: Response, offered: Credent
             raise HTTPException(
                 403, "This link has been used or has run out. `angionode console` prints a new one."
             )
+    elif offered.login is not None:
+        account = people.verify(visit.store, offered.login, offered.password)
+        if account is None:
+            raise HTTPException(403, "The login or the password is wrong.")
+        visit = replace(visit, caller=Caller(people.person_of(account)))
     elif not sessions.is_secret(offered.secret):
         log.warning("wrong secret at sign-in", by=visit.actor)
         raise HTTPException(403, "That is not this node's secret.")
     is_tls = request.headers.get("origin", request.url.scheme).startswith("https")
     response.set_cookie(
-        sessions.cookie_name, sessions.start(), httponly=True, samesite="strict", secure=is_tls
+        sessions.cookie_name,
+        sessions.start(account),
+        httponly=True,
+        samesite="strict",
+        secure=is_tls,
     )
     visit.note_access("sign-in")
     return Done(message="Signed in.")
