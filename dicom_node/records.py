@@ -1,19 +1,24 @@
 """An analysis on its way into the store and out. The columns that lists read are derived here."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import structlog
 
 from dicom_node.tables import lesion_values
-from engine.findings import Analysis, Lesion, severity, wording
-from storage import analyses
-from storage.schema import LESION_FACTS, LESION_FIGURES
+from engine.findings import Analysis, Lesion, review, severity, wording
+from engine.findings.review import Edit
+from storage import analyses, edits
+from storage.schema import LESION_FACTS, LESION_FIGURES, Row
 from storage.store import Store
 
 log = structlog.get_logger()
 
 
-def entry(analysis: Analysis) -> analyses.Entry:
+def entry(own: Analysis, stored_edits: Sequence[Row] = ()) -> analyses.Entry:
+    """The record stays the software's own. The columns are those of the reviewed result."""
+    analysis = review.apply(own, _edits(stored_edits))
     lesions = analysis.lesions
     counts = {
         "lesion_count": len(lesions),
@@ -27,15 +32,36 @@ def entry(analysis: Analysis) -> analyses.Entry:
         "model": analysis.model,
         "worst_ds_percent": max(measured, default=None),
         "severity": max(map(severity, lesions), default=None),
+        "last_edit_id": stored_edits[-1].id if stored_edits else None,
+        "reviewed_by": ", ".join(analysis.reviewers) or None,
         **(counts if analysis.status == "analysed" else dict.fromkeys(counts)),
     }
-    return analyses.Entry(analysis.to_json(), summary, [_row(analysis, x) for x in lesions])
+    rows = [_row(analysis, x) for x in lesions]
+    return analyses.Entry(own.to_json(), summary, rows, partial(entry, own))
 
 
 def read(store: Store, job_id: int) -> Analysis | None:
-    """None for a job that has not ended, or whose result.json was gone before records were kept."""
+    """The software's own analysis.
+
+    None for a job that has not ended, or whose result.json was gone before records were kept.
+    """
     record = analyses.record_of(store, job_id)
     return None if record is None else _parsed(job_id, record)
+
+
+def reviewed(store: Store, job_id: int) -> Analysis | None:
+    """The job's analysis with its run's review applied. Whatever shows a result asks here."""
+    analysis = read(store, job_id)
+    return analysis and review.apply(analysis, edits_of(store, job_id))
+
+
+def edits_of(store: Store, job_id: int) -> list[Edit]:
+    """Those of the job's run, oldest first, undone ones included."""
+    return _edits(store.rows(edits.of_job(job_id)))
+
+
+def _edits(stored: Sequence[Row]) -> list[Edit]:
+    return [Edit.from_json(row.record, row.id) for row in stored]
 
 
 def index_migrated(store: Store) -> None:
@@ -46,6 +72,7 @@ def index_migrated(store: Store) -> None:
 
 def _row(analysis: Analysis, lesion: Lesion) -> dict[str, Any]:
     values = lesion_values(analysis, lesion) | {"uid": lesion.id, "severity": severity(lesion)}
+    values |= {"review": lesion.verdict, "score": None if lesion.is_persons else lesion.score}
     return {name: values[name] for name in (*LESION_FACTS, *LESION_FIGURES, "severity")}
 
 

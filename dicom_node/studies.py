@@ -1,24 +1,28 @@
 """A study from the store: each run's view, and its analysis or why it has none."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dicom_node import records
 from dicom_node.reading.support import ENHANCED_XA, XA
 from engine.findings import Analysis, study_layout
+from engine.findings.review import Signature
 from engine.findings.sighting import StudyRun
 from engine.findings.study import Study, is_run
 from engine.findings.view import View
 from storage.queue.states import BUSY_JOBS
+from storage.records import reviews
 from storage.schema import Row
 from storage.store import Store
 
 
-def study_from(store: Store, study_uid: str, jobs: Iterable[Row]) -> Study:
-    """From one job for each run. Those that still wait are left out."""
+def study_from(store: Store, study_uid: str, jobs: Sequence[Row]) -> Study:
+    """As reviewed, from one job for each run. Those that still wait are left out."""
     runs = ((job, _analysis(store, job)) for job in jobs if job.state not in BUSY_JOBS)
-    return Study(study_uid, tuple(StudyRun(_view(job), x) for job, x in runs if x and is_run(x)))
+    read = tuple(StudyRun(_view(job), x) for job, x in runs if x and is_run(x))
+    signed = reviews.signature_of(store, jobs)
+    return Study(study_uid, read, Signature(signed.name, signed.at) if signed else None)
 
 
 def files_of(store: Store, jobs: Iterable[Row]) -> dict[str, Path]:
@@ -33,7 +37,7 @@ def run_id(job: Row) -> str:
 
 
 def _analysis(store: Store, job: Row) -> Analysis | None:
-    if analysis := records.read(store, job.id):
+    if analysis := records.reviewed(store, job.id):
         return analysis
     if job.state == "skipped":
         is_cine = job.sop_class_uid in (XA, ENHANCED_XA)

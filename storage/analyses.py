@@ -1,11 +1,12 @@
 """Each job's analysis, as text that storage never reads, and the columns derived from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from storage import edits
 from storage.schema import Row, analyses, jobs, lesions
 from storage.store import Store
 
@@ -19,19 +20,29 @@ class Entry:
     """Columns of `schema.jobs`."""
     lesions: Sequence[Mapping[str, Any]] = ()
     """Rows for `schema.lesions`, worst first, without job and number."""
+    with_edits: "Callable[[Sequence[Row]], Entry] | None" = None
+    """Gives the same record, with the columns that it has after these edits of its run."""
 
 
 def put(db: sa.Connection, job_id: int, entry: Entry) -> None:
     """Replaces whatever the job had, unless it has been erased."""
+    if entry.with_edits and (made := db.execute(edits.of_job(job_id)).all()):
+        entry = entry.with_edits(made)
     if not db.execute(jobs.update().filter_by(id=job_id), entry.summary).rowcount:
         return
-    forget(db, job_id)
+    _delete(db, job_id)
     db.execute(analyses.insert(), {"job_id": job_id, "is_indexed": True, "record": entry.record})
     for number, lesion in enumerate(entry.lesions, 1):
         db.execute(lesions.insert(), {**lesion, "job_id": job_id, "number": number})
 
 
 def forget(db: sa.Connection, job_id: int) -> None:
+    """For a job that is to run again, whose new result no one has signed."""
+    db.execute(jobs.update().filter_by(id=job_id), {"signature_id": None})
+    _delete(db, job_id)
+
+
+def _delete(db: sa.Connection, job_id: int) -> None:
     for table in (analyses, lesions):
         db.execute(table.delete().filter_by(job_id=job_id))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0007"
+REVISION = "0008"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -124,7 +124,7 @@ jobs = _table(
     _required("created_at", Time),
     sa.Column("started_at", Time),
     sa.Column("finished_at", Time),
-    # From here to `severity`, derived from the job's analysis.
+    # From here to `severity`, derived from the job's analysis and its run's review.
     sa.Column("key_frame", sa.Integer),
     sa.Column("model", sa.Text),
     sa.Column("lesion_count", sa.Integer),
@@ -138,6 +138,11 @@ jobs = _table(
     sa.Column("kinds_made", sa.JSON),
     # The job that keeps the objects of the study's report that this one last waited for.
     sa.Column("reported_with", sa.Integer),
+    # The last edit of its run that the derived columns include, and who made those that stand.
+    sa.Column("last_edit_id", sa.Integer),
+    sa.Column("reviewed_by", sa.Text),
+    # See `storage.records.reviews`.
+    sa.Column("signature_id", sa.Integer),
     sa.Index("jobs_in_turn", "state", "priority", "id"),
     sa.Index("jobs_by_state", "state", "id"),
     sa.Index("jobs_by_instance", "instance_id"),
@@ -161,7 +166,7 @@ analyses = sa.Table(
     sa.Index("analyses_to_index", "is_indexed"),
 )
 
-LESION_FACTS = ("uid", "frame", "kind", "site", "artery", "segment")
+LESION_FACTS = ("uid", "frame", "kind", "site", "artery", "segment", "review")
 LESION_FIGURES = (
     *("score", "x0", "y0", "x1", "y1", "ds_percent"),
     *("mld_px", "reference_px", "length_px", "mld_mm", "reference_mm", "length_mm"),
@@ -180,7 +185,24 @@ lesions = _table(
     sa.Column("kind", sa.Text),
     sa.Column("site", sa.Text),
     sa.Column("severity", sa.Double),
+    sa.Column("review", sa.Text),
     sa.Index("lesions_by_job", "job_id"),
+)
+
+# See `storage.edits`.
+edits = _table(
+    "edits",
+    _parent("instance_id", "instances"),
+    _required("record"),
+    sa.Index("edits_by_instance", "instance_id"),
+)
+
+signatures = _table(
+    "signatures",
+    _parent("study_key", "studies"),
+    _required("name"),
+    _required("at", Time),
+    sa.Index("signatures_by_study", "study_key"),
 )
 
 UNMADE = ""

@@ -109,7 +109,7 @@ def show(job: JobArgument, config: ConfigOption = None, as_json: JsonOption = Fa
 
     with administration(config) as operations:
         detail = history.job_detail(operations.store, job)
-        analysis = records.read(operations.store, job)
+        analysis = records.reviewed(operations.store, job)
         folder = detail.job.folder and operations.store.spool.path(detail.job.folder)
     if as_json:
         print_json(vars(detail) | {"result": analysis and json.loads(analysis.to_json())})

@@ -34,9 +34,9 @@ def _key_image(subject: Subject, frame_index: int, pixels: NDArray[np.uint8]) ->
     image.WindowCenter, image.WindowWidth = 128, 256
     if calibration := subject.analysis.calibration:
         image.PixelSpacing = spacing(calibration)
-        fiducial = calibration.method == "fiducial"
+        fiducial = calibration.method == "fiducial" or calibration.object_mm
         image.PixelSpacingCalibrationType = "FIDUCIAL" if fiducial else "GEOMETRY"
-        image.PixelSpacingCalibrationDescription = wording.CALIBRATIONS[calibration.method]
+        image.PixelSpacingCalibrationDescription = wording.how_calibrated(calibration)
     elif (ratio := aspect_ratio(subject.header)) != [1, 1]:
         image.PixelAspectRatio = ratio
     return image

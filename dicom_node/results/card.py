@@ -19,7 +19,7 @@ def draw_card(
     height, width, _ = card.shape
     canvas.paint(card, style.CARD)
     marks.badge(card, lesion_number, PAD + 11, 22)
-    notes = wording.PERSONS_BOX if analysis.is_persons_box else f"Certainty {lesion.score:.0%}"
+    notes = wording.provenance(analysis, lesion) or f"Certainty {lesion.score:.0%}"
     if lesion.ds_interval:
         notes = f"DS {wording.interval_text(lesion)}     {notes}"
     elif lesion.ds_spread is not None:

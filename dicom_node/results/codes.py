@@ -3,9 +3,9 @@
 from highdicom.sr import CodedConcept as Code
 
 from engine.arteries import NAMES, Artery, artery_of
-from engine.findings import Lesion, LesionKind
+from engine.findings import Analysis, Lesion, LesionKind
 from engine.findings.run import CalibrationMethod
-from engine.findings.wording import sentence
+from engine.findings.wording import is_healthy_box, sentence
 
 PRIVATE_SCHEME = "99ANGIONODE"
 
@@ -16,6 +16,7 @@ FINDINGS: dict[LesionKind, Code] = {
     "possible occlusion": Code("OCCLUSION", PRIVATE_SCHEME, "Possible occlusion"),
     "unmeasured": Code("UNMEASURED", PRIVATE_SCHEME, "Region that could not be measured"),
 }
+HEALTHY = Code("NO-STENOSIS", PRIVATE_SCHEME, "Measured vessel without stenosis")
 LUMEN = Code("91747007", "SCT", "Lumen of blood vessel")
 ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
@@ -45,6 +46,7 @@ SITE_WORDS = Code("SITE", PRIVATE_SCHEME, "Site")
 SYNTAX_SEGMENT = Code("SEGMENT", PRIVATE_SCHEME, "SYNTAX segment")
 
 DEVICE = Code("121007", "DCM", "Device")
+PERSON = Code("121006", "DCM", "Person")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 ORIGINAL_SOURCE = Code("111040", "DCM", "Original Source")
 SOURCE_OF_MEASUREMENT = Code("121112", "DCM", "Source of Measurement")
@@ -57,13 +59,19 @@ CALIBRATION = Code("122505", "DCM", "Calibration")
 CALIBRATION_METHOD = Code("122422", "DCM", "Calibration Method")
 HORIZONTAL_SPACING = Code("111026", "DCM", "Horizontal Pixel Spacing")
 VERTICAL_SPACING = Code("111066", "DCM", "Vertical Pixel Spacing")
+OBJECT_USED = Code("122488", "DCM", "Calibration Object Used")
+CALIBRATION_OBJECT = Code("122421", "DCM", "Calibration Object")
+OBJECT_SIZE = Code("122423", "DCM", "Calibration Object Size")
+CATHETER = Code("19923001", "SCT", "Catheter")
 AT_ISOCENTRE = Code("122486", "DCM", "Geometric Isocenter")
 CALIBRATIONS: dict[CalibrationMethod, Code] = {
     "isocentre": Code("ESTIMATE", PRIVATE_SCHEME, "Estimated from the imaging geometry"),
     "geometry": Code("122487", "DCM", "Geometric Non-Isocenter"),
-    "fiducial": Code("122488", "DCM", "Calibration Object Used"),
+    "fiducial": OBJECT_USED,
     "header": Code("MODALITY", PRIVATE_SCHEME, "Corrected by the modality, method not stated"),
     "given": Code("GIVEN", PRIVATE_SCHEME, "Pixel size given by the user"),
+    "catheter": OBJECT_USED,
+    "length": OBJECT_USED,
 }
 
 MM = Code("mm", "UCUM", "mm")
@@ -87,6 +95,10 @@ _SEGMENTS = {
     **{"14": "57823005", "14a": "91757008", "14b": "91758003"},
 }
 _TRUNKS = ("1", "2", "3", "5", "6", "7", "8", "11", "13")
+
+
+def finding(analysis: Analysis, lesion: Lesion) -> Code:
+    return HEALTHY if is_healthy_box(analysis) else FINDINGS[lesion.kind]
 
 
 def site(lesion: Lesion) -> Code:

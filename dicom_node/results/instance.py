@@ -16,7 +16,8 @@ from dicom_node.reading.support import PRODUCT, SECONDARY_CAPTURES
 from dicom_node.reading.views import run_label
 from dicom_node.results.inherited import inherited, requests
 from dicom_node.results.kinds import Reference, StudyKind
-from engine.findings import Analysis, Lesion
+from engine.findings import Analysis, Lesion, wording
+from engine.findings.review import Signature
 from engine.findings.run import Calibration
 
 # A study sorted by series number shows the pictures of all runs first, then the reports, and so on.
@@ -29,6 +30,7 @@ SERIES: dict[StudyKind, tuple[int, str]] = {
     "key_image": (6, "QCA key frame"),
     "pdf": (7, "QCA PDF"),
 }
+BY_HAND_RANKS = 10
 DEVICE_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, PRODUCT).int}"
 ALGORITHM = ("109102", "DCM", "Processing Equipment")
 REQUEST_IN_REPORT = (
@@ -50,6 +52,16 @@ class Subject:
     """By id, each lesion's number in that study."""
     identity: Dataset | None = None
     """The header whose patient and study attributes all of that study's objects carry."""
+    signature: Signature | None = None
+
+    @property
+    def notice(self) -> str:
+        return wording.notice(bool(self.signature))
+
+    @property
+    def standing(self) -> str:
+        """For titles and descriptions."""
+        return f"{'signed' if self.signature else 'unverified'} research result"
 
     def number(self, lesion: Lesion) -> int:
         return self.numbers.get(lesion.id) or self.analysis.lesions.index(lesion) + 1
@@ -133,6 +145,10 @@ def stamp(instance: Dataset, subject: Subject, kind: StudyKind) -> None:
     instance.update(inherited(subject.identity or header))
     _relate_to_request(instance, subject.identity or header)
     rank, name = SERIES[kind]
+    settings = subject.analysis.settings
+    if settings and (settings.box or settings.frame_index is not None):
+        # It may contradict the run's own result, so it must not look like another version of it.
+        rank, name = rank + BY_HAND_RANKS, f"{name} by hand"
     instance.SeriesNumber = rank * 100_000 + run_number(header)
     label = run_label(header, subject.analysis.key_index)
     instance.SeriesDescription = f"{name} {label}".strip()[:64]

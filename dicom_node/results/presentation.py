@@ -96,7 +96,7 @@ def _voi_table(voi: Dataset) -> Dataset | None:
 
 def _annotation(subject: Subject, frame_index: int) -> Dataset:
     analysis = subject.analysis
-    graphics, texts = [], [_text(wording.RESEARCH_USE, (0, subject.header.Rows * 0.95))]
+    graphics, texts = [], [_text(subject.notice, (0, subject.header.Rows * 0.95))]
     for lesion in analysis.lesions:
         if lesion.frame_index != frame_index:
             continue
@@ -106,6 +106,8 @@ def _annotation(subject: Subject, frame_index: int) -> Dataset:
             graphics += [_polyline(closed(measurement.lumen)), _polyline(measurement.mld_line)]
             mld = wording.length_text(analysis, measurement.mld_px)
             label = f"DS {measurement.ds_percent:.0f}%, MLD {mld}"
+        if lesion.is_persons:
+            label += f" ({lesion.verdict} by a person)"
         texts.append(_text(f"{subject.number(lesion)}: {label}", lesion.box[2:]))
     return item(
         ReferencedImageSequence=[subject.image_reference(frame_index)],

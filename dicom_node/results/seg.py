@@ -124,7 +124,7 @@ def _on_key_images(segments: Sequence[_Segment], grid: Grid) -> Dataset:
         device_serial_number="none",
         fractional_type="OCCUPANCY",
         content_label="QCA",
-        content_description="Lesions: unverified research result",
+        content_description=f"Lesions: {subject.standing}",
         transfer_syntax_uid=uid.ExplicitVRLittleEndian,
         omit_empty_frames=False,
     )
@@ -149,13 +149,16 @@ def _on_key_images(segments: Sequence[_Segment], grid: Grid) -> Dataset:
     sides = spacing(grid.calibration) if grid.calibration else NO_SCALE
     shared.PixelMeasuresSequence = [item(SliceThickness=1, PixelSpacing=sides)]
     if not grid.calibration:
-        seg.ContentDescription = "Unverified research result. No scale: spacing is a placeholder"
+        seg.ContentDescription = (
+            f"{subject.standing.capitalize()}. No scale: spacing is a placeholder"
+        )
     return seg
 
 
 def _description(segment: _Segment, segment_number: int) -> hd.seg.SegmentDescription:
     subject, lesion, part = segment.subject, segment.lesion, segment.part
     name, tracking_uid = subject.tracking(lesion, part)
+    is_by_hand = lesion.is_persons or subject.analysis.is_persons_box
     colour: Colour = LUMEN if part else REGION
     return hd.seg.SegmentDescription(
         segment_number=segment_number,
@@ -163,8 +166,8 @@ def _description(segment: _Segment, segment_number: int) -> hd.seg.SegmentDescri
         segmented_property_category=codes.ANATOMICAL_STRUCTURE
         if part
         else codes.ABNORMAL_STRUCTURE,
-        segmented_property_type=codes.LUMEN if part else codes.FINDINGS[lesion.kind],
-        algorithm_type="AUTOMATIC",
+        segmented_property_type=codes.LUMEN if part else codes.finding(subject.analysis, lesion),
+        algorithm_type="SEMIAUTOMATIC" if is_by_hand else "AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
             name=PRODUCT, family=codes.ARTIFICIAL_INTELLIGENCE, version=model_name(subject.analysis)
         ),

@@ -21,6 +21,7 @@ from dicom_node.results.instance import (
 )
 from dicom_node.results.kinds import Reference
 from dicom_node.results.sr_groups import Group, container, lesion_groups, no_findings, text
+from dicom_node.results.verification import observer_name, verify
 from engine.findings import study_wording, wording
 from engine.findings.study import Study
 
@@ -72,15 +73,19 @@ def _document(
     statements: Sequence[str | None],
     predecessors: Sequence[Reference],
 ) -> Dataset:
-    document = new_instance(subjects[-1], kind, SOP_CLASSES[kind], "SR")
-    document.update(_measurements(subjects, groups))
-    lines = [text(words) for words in (wording.RESEARCH_USE, *statements) if words]
-    document.ContentSequence.append(container(codes.EVALUATIONS, lines))
-    for subject in subjects:
-        document.ContentSequence.extend(_calibration(subject))
+    latest = subjects[-1]
+    document = new_instance(latest, kind, SOP_CLASSES[kind], "SR")
     document.CompletionFlag = "COMPLETE"
     document.VerificationFlag = "UNVERIFIED"
     document.PreliminaryFlag = "PRELIMINARY"
+    if latest.signature:
+        verify(document, latest, latest.signature)
+    person = observer_name(document, latest.signature) if latest.signature else None
+    document.update(_measurements(subjects, groups, person))
+    lines = [text(words) for words in (latest.notice, *statements) if words]
+    document.ContentSequence.append(container(codes.EVALUATIONS, lines))
+    for subject in subjects:
+        document.ContentSequence.extend(_calibration(subject))
     document.ReferencedPerformedProcedureStepSequence = []
     document.PerformedProcedureCodeSequence = []
     runs = [reference_to(subject.header) for subject in subjects]
@@ -93,13 +98,20 @@ def _document(
     return document
 
 
-def _measurements(subjects: Sequence[Subject], groups: Sequence[Group]) -> Dataset:
+def _measurements(
+    subjects: Sequence[Subject], groups: Sequence[Group], person: str | None
+) -> Dataset:
+    signer = None
+    if person:
+        signer = hd.sr.ObserverContext(
+            codes.PERSON, hd.sr.PersonObserverIdentifyingAttributes(person)
+        )
     device = hd.sr.ObserverContext(
         codes.DEVICE,
         hd.sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name=PRODUCT),
     )
     root = hd.sr.MeasurementReport(
-        observation_context=hd.sr.ObservationContext(observer_device_context=device),
+        observation_context=hd.sr.ObservationContext(signer, device),
         procedure_reported=codes.IMAGING_PROCEDURE,
         imaging_measurements=groups,
     )[0]
@@ -116,8 +128,12 @@ def _calibration(subject: Subject) -> list[Dataset]:
     method = codes.CALIBRATIONS[calibration.method]
     if calibration.method == "isocentre" and states_isocentre(subject.header):
         method = codes.AT_ISOCENTRE
-    lines = [
-        hd.sr.CodeContentItem(codes.CALIBRATION_METHOD, method, "CONTAINS"),
+    lines: list[Dataset] = [hd.sr.CodeContentItem(codes.CALIBRATION_METHOD, method, "CONTAINS")]
+    if calibration.method == "catheter":
+        lines.append(hd.sr.CodeContentItem(codes.CALIBRATION_OBJECT, codes.CATHETER, "CONTAINS"))
+    if calibration.object_mm:
+        lines += hd.sr.Measurement(codes.OBJECT_SIZE, round(calibration.object_mm, 3), codes.MM)
+    lines += [
         *hd.sr.Measurement(codes.HORIZONTAL_SPACING, calibration.column_mm, codes.MM_PER_PIXEL),
         *hd.sr.Measurement(codes.VERTICAL_SPACING, calibration.row_mm, codes.MM_PER_PIXEL),
         *([text(f"Of {subject.name}")] if subject.name else []),

@@ -25,7 +25,7 @@ def lesion_groups(subject: Subject, lesion: Lesion, comments: Sequence[str] = ()
     box = group(
         "",
         closed(box_outline(lesion.box)),
-        finding_type=codes.FINDINGS[lesion.kind],
+        finding_type=codes.finding(subject.analysis, lesion),
         finding_sites=[hd.sr.FindingSite(codes.site(lesion))],
         measurements=_measurements(subject.analysis, lesion),
     )
@@ -41,12 +41,12 @@ def lesion_groups(subject: Subject, lesion: Lesion, comments: Sequence[str] = ()
     if lesion.segments:
         notes.append(text(" or ".join(lesion.segments), codes.SYNTAX_SEGMENT))
     notes.extend(map(text, comments))
-    if subject.analysis.is_persons_box:
-        notes.append(text(wording.PERSONS_BOX))
+    if provenance := wording.provenance(subject.analysis, lesion):
+        notes.append(text(provenance))
     if not (measured := lesion.measurement):
         notes.append(text(f"Not measured: {wording.why_not_measured(lesion)}"))
         # As the only number beside a box, a certainty would be read as a DS.
-        if not subject.analysis.is_persons_box:
+        if wording.certainty(subject.analysis, lesion) is not None:
             notes.append(text(f"Certainty of finding: {lesion.score:.2f} of 1"))
         return [box]
     notes.append(text(f"Method: {wording.METHODS[measured.method]}"))
@@ -71,6 +71,7 @@ def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]
         area = measured.area_stenosis_percent
         by_density = measured.densitometric_area_stenosis_percent
         low, high = lesion.ds_interval or (None, None)
+        certainty = wording.certainty(analysis, lesion)
         rows += [
             (codes.DS, measured.ds_percent, codes.PERCENT, None, None),
             (codes.MLD, *length(measured.mld_px), codes.MINIMUM, None),
@@ -83,13 +84,7 @@ def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]
             (codes.DS_LOW, low, codes.PERCENT, None, None),
             (codes.DS_HIGH, high, codes.PERCENT, None, None),
             (codes.DS_SPREAD, lesion.ds_spread, codes.PERCENT, None, None),
-            (
-                codes.CERTAINTY,
-                None if analysis.is_persons_box else round(100 * lesion.score, 1),
-                codes.PERCENT,
-                None,
-                None,
-            ),
+            (codes.CERTAINTY, certainty and round(100 * certainty, 1), codes.PERCENT, None, None),
         ]
     return [
         hd.sr.Measurement(name, value, in_unit, derivation=derivation, method=method)

@@ -63,6 +63,8 @@ def _objects(
     diseased = [subject for subject in subjects.values() if subject.analysis.lesions]
     # Many a PACS keeps a series' first description, so it says how much it speaks for.
     found = f"{wording.counted(len(study.runs), 'run')}: {study_wording.findings(study)}"
+    if study.signature:
+        found = f"signed, {found}"
 
     def filed(kind: StudyKind, instance: Dataset, number: int) -> tuple[StudyKind, Dataset]:
         return kind, file_in_study(instance, kind, number, found)
@@ -84,9 +86,7 @@ def _objects(
     if "presentation" in kinds:
         for subject in filter(lambda x: can_present(x.header), diseased):
             state = presentation_state(subject)
-            state.ContentDescription = (
-                f"{subject.name}, version {version}: unverified research result"
-            )
+            state.ContentDescription = f"{subject.name}, version {version}: {subject.standing}"
             yield filed("presentation", state, version * 100_000 + run_number(subject.header))
     if "pdf" in kinds:
         yield filed("pdf", _encapsulated(subjects.values(), pdf, predecessors), version)
@@ -107,7 +107,9 @@ def _subjects(outcome: StudyOutcome) -> dict[str, Subject]:
         numbers = {key: lesion.number for key, lesion in whole.items()}
         analysis = replace(run.analysis, lesions=lesions)
         name = study.name_of(run)
-        subjects[run.view.id] = Subject(source.header, analysis, name, numbers, outcome.identity)
+        subjects[run.view.id] = Subject(
+            source.header, analysis, name, numbers, outcome.identity, study.signature
+        )
     return subjects
 
 
@@ -133,19 +135,20 @@ def _summary(outcome: StudyOutcome, subject: Subject, pdf: bytes) -> Dataset:
     image = captures.capture(subject, "picture", "OT", first_page(pdf))
     image.BurnedInAnnotation = "YES"
     headline = study_wording.headline(outcome.study)
-    image.ImageComments = ascii_text(f"{headline}. {wording.RESEARCH_USE}")
+    image.ImageComments = ascii_text(f"{headline}. {subject.notice}")
     return image
 
 
 def _encapsulated(
     subjects: Collection[Subject], pdf: bytes, predecessors: Sequence[Reference]
 ) -> Dataset:
-    document = new_instance(list(subjects)[-1], "pdf", uid.EncapsulatedPDFStorage, "DOC")
+    latest = list(subjects)[-1]
+    document = new_instance(latest, "pdf", uid.EncapsulatedPDFStorage, "DOC")
     document.ConversionType, document.BurnedInAnnotation = "WSD", "YES"
     document.AcquisitionDateTime = None
-    document.DocumentTitle = "Quantitative coronary analysis: unverified research result"
+    document.DocumentTitle = f"Quantitative coronary analysis: {latest.standing}"
     document.ConceptNameCodeSequence = [code_item(*REPORT_TITLE)]
-    document.VerificationFlag = "UNVERIFIED"
+    document.VerificationFlag = "VERIFIED" if latest.signature else "UNVERIFIED"
     document.SourceInstanceSequence = [instance_reference(reference_to(x.header)) for x in subjects]
     if earlier := [x for x in predecessors if x.sop_class_uid == uid.EncapsulatedPDFStorage]:
         document.PredecessorDocumentsSequence = in_study(document, earlier)

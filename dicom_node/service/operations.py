@@ -140,7 +140,8 @@ class Operations:
         for name, kinds in self.config.destinations(names, "run").items():
             as_run = job.origin == "measure" or STUDY not in job.destinations.get(name, [STUDY])
             if as_run and kinds:
-                destinations[name] = kinds
+                # A run's own objects are the software's, and may hold what a person has rejected.
+                destinations[name] = ("study",) if job.reviewed_by else kinds
         if not destinations:
             raise StorageError("There is no peer to send to. Name one, or set `send_results`.")
         return outbox.resend(self.store, job_id, destinations, self.actor)

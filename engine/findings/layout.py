@@ -18,7 +18,7 @@ from engine.findings.record import Record, Settings
 FORMAT = 1
 """Keys may be added within a format; none changes its meaning."""
 
-_STORED = tuple(field.name for field in fields(Measurement))
+_STORED = tuple(field.name for field in fields(Measurement) if field.name != "anchors_px")
 _DERIVED = ("mld_point", "ds_percent", "area_stenosis_percent")
 _LENGTHS = ("mld", "reference", "length", "proximal_reference", "distal_reference")
 _REFUSAL_CODES = {words: code for code, words in REFUSALS.items()}
@@ -46,12 +46,32 @@ def to_dict(record: Record) -> Json:
         "calibration": calibration and calibration.method,
         "lesions": [lesion_dict(record, lesion) for lesion in record.lesions],
         "left_out": [lesion_dict(record, lesion) for lesion in record.left_out],
+        **({"review": _review_dict(record)} if record.reviewers else {}),
+    }
+
+
+def _review_dict(record: Record) -> Json:
+    lengths = [ruler.length_px(record.pixel_aspect) for ruler in record.rulers]
+    return {
+        "reviewers": record.reviewers,
+        "rejected": [lesion_dict(record, lesion) for lesion in record.rejected],
+        "rulers": [
+            {
+                "frame": x.frame_index + 1,
+                "line": x.line,
+                "length_px": px,
+                "length_mm": record.to_mm(px),
+            }
+            for x, px in zip(record.rulers, lengths, strict=True)
+        ],
+        "calibration_object_mm": record.calibration and record.calibration.object_mm,
     }
 
 
 def lesion_dict(record: Record, lesion: Lesion) -> Json:
     measured = lesion.measurement
     figures: Json = {name: measured and getattr(measured, name) for name in (*_STORED, *_DERIVED)}
+    anchors = {"anchors_px": measured and measured.anchors_px}
     lengths = {name: figures[f"{name}_px"] for name in _LENGTHS}
     return {
         **{name: getattr(lesion, name) for name in ("id", "frame", "kind", "site", "box", "score")},
@@ -72,6 +92,7 @@ def lesion_dict(record: Record, lesion: Lesion) -> Json:
             }
             for seen in lesion.observations
         ],
+        **({"review": asdict(lesion.review), **anchors} if lesion.review else {}),
     }
 
 
@@ -101,16 +122,25 @@ def _validator() -> Any:
 
 def _record_fields(stored: Json) -> Json:
     spacing, settings = stored["mm_per_pixel"], stored.get("settings")
+    review = stored.get("review", {})
     return {
         **{name: stored.get(name) for name in ("model", "extent", "arteries")},
         **_cause(stored),
         "status": stored["status"],
         "key_index": _shifted(stored["key_frame"], -1),
         "calibration": spacing
-        and {"row_mm": spacing[0], "column_mm": spacing[1], "method": stored["calibration"]},
+        and {
+            "row_mm": spacing[0],
+            "column_mm": spacing[1],
+            "method": stored["calibration"],
+            "object_mm": review.get("calibration_object_mm"),
+        },
         "settings": settings and settings | {"frame_index": _shifted(settings["frame"], -1)},
         "lesions": [_lesion_fields(x, stored["key_frame"]) for x in stored["lesions"]],
         "left_out": [_lesion_fields(x, stored["key_frame"]) for x in stored.get("left_out", ())],
+        "reviewers": review.get("reviewers", ()),
+        "rejected": [_lesion_fields(x, 1) for x in review.get("rejected", ())],
+        "rulers": [x | {"frame_index": x["frame"] - 1} for x in review.get("rulers", ())],
     }
 
 
@@ -132,8 +162,11 @@ def _lesion_fields(stored: Json, key_frame: int) -> Json:
         **{name: stored[name] for name in ("box", "score", "region", "artery", "ds_spread")},
         "id": stored.get("id", ""),
         "ds_interval": stored.get("ds_interval"),
+        "review": stored.get("review"),
         "frame_index": stored.get("frame", key_frame) - 1,
-        "measurement": None if words else {x: stored[x] for x in _STORED if x in stored},
+        "measurement": None
+        if words
+        else {x: stored[x] for x in (*_STORED, "anchors_px") if x in stored},
         "reason": words and stored.get("reason_code", _REFUSAL_CODES.get(words, "unknown")),
         "segments": stored.get("segments", [segment] if segment else []),
         "observations": [

@@ -11,6 +11,7 @@ from engine.findings.reasons import Refusal
 from engine.findings.shapes import Box, Outline, Point, middle
 
 LesionKind = Literal["stenosis", "possible occlusion", "unmeasured"]
+Verdict = Literal["accepted", "changed", "added", "rejected"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,17 @@ class Observation:
     """Why that frame gives no DS."""
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """What a review has made of a lesion."""
+
+    verdict: Verdict
+    author: str
+    """Of its last edit."""
+    software_ds_percent: float | None = None
+    """What the software itself reads there."""
+
+
 @dataclass(frozen=True, repr=False)
 class Lesion(Proposal):
     frame_index: int = 0
@@ -52,6 +64,7 @@ class Lesion(Proposal):
     """Where DS would lie nine times in ten if other frames of this run were read."""
     id: str = ""
     """A UID, which is also its Tracking UID in DICOM. An analysis gives one where it is empty."""
+    review: Judgement | None = None
 
     def __post_init__(self) -> None:
         if (self.measurement is None) == (self.reason is None):
@@ -87,6 +100,20 @@ class Lesion(Proposal):
     def point(self) -> Point:
         """The narrowest place or, without a measurement, the middle of the box."""
         return self.measurement.mld_point if self.measurement else middle(self.box)
+
+    @property
+    def points(self) -> dict[int, Point]:
+        """Where it lies, by the index of each frame in which that is known."""
+        return {x.frame_index: x.point for x in self.observations} | {self.frame_index: self.point}
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.review.verdict if self.review else None
+
+    @property
+    def is_persons(self) -> bool:
+        """Then the detector's score says nothing of it."""
+        return self.verdict in ("added", "changed")
 
     @property
     def ds_percent(self) -> float | None:

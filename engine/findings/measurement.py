@@ -40,6 +40,8 @@ class Measurement:
     """The reference at each end of the lesion. With them, the curve runs downstream."""
     densitometric_area_stenosis_percent: float | None = None
     """From the depth of the shadow, so it holds for a lumen of any shape."""
+    anchors_px: tuple[float, float] | None = None
+    """The two positions whose diameters give the reference, where a person chose them."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.mld_px <= self.reference_px < math.inf and self.reference_px > 0):

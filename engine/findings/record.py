@@ -1,5 +1,6 @@
 """The fields of an analysis, and the rules that every analysis keeps."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,7 @@ from engine.findings.lesion import Lesion, identified, severity
 from engine.findings.measurement import Method
 from engine.findings.reasons import Cause
 from engine.findings.run import Calibration
-from engine.findings.shapes import Box
+from engine.findings.shapes import Box, Point
 
 Status = Literal["analysed", "skipped", "failed"]
 
@@ -41,6 +42,18 @@ class Settings:
     """Where a person chose the place."""
 
 
+@dataclass(frozen=True)
+class Ruler:
+    """A straight line that a person drew on one frame."""
+
+    frame_index: int
+    line: tuple[Point, Point]
+
+    def length_px(self, pixel_aspect: float) -> float:
+        (x0, y0), (x1, y1) = self.line
+        return round(math.hypot(x1 - x0, (y1 - y0) * pixel_aspect), 3)
+
+
 @dataclass(frozen=True, repr=False)
 class Record:
     status: Status
@@ -61,6 +74,10 @@ class Record:
     extent: Extent | None = None
     arteries: tuple[Artery, ...] | None = None
     """Those that the run shows filled. None where that was not judged."""
+    reviewers: tuple[str, ...] = ()
+    """Whose edits it includes. The software's own analysis has none, and none of what follows."""
+    rejected: tuple[Lesion, ...] = ()
+    rulers: tuple[Ruler, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.status == "analysed") != (self.reason is None):
@@ -90,6 +107,10 @@ class Record:
     def is_persons_box(self) -> bool:
         """Then no detector chose the place, and its score of 1 is no certainty."""
         return bool(self.settings and self.settings.box)
+
+    @property
+    def pixel_aspect(self) -> float:
+        return self.extent.pixel_aspect if self.extent else 1.0
 
     def to_mm(self, length_px: float) -> float | None:
         """None where the run is not calibrated."""

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 Frame = NDArray[np.float32]
 """Rows by columns of grey values from 0 to 1, as displayed: contrast medium is dark."""
 
-CalibrationMethod = Literal["isocentre", "geometry", "fiducial", "header", "given"]
+CalibrationMethod = Literal[
+    "isocentre", "geometry", "fiducial", "header", "given", "catheter", "length"
+]
+MM_PER_FRENCH = 1 / 3
 PLAUSIBLE_PIXEL_MM = (0.04, 0.9)
 """From 2,048 pixels across 8 cm to a matrix too coarse for an artery. 1 mm is a placeholder."""
 KEPT_BYTES = 128 << 20
@@ -24,6 +27,8 @@ class Calibration:
     row_mm: float
     column_mm: float
     method: CalibrationMethod
+    object_mm: float | None = None
+    """The size that a person gave for the catheter, or for the length that they drew."""
 
     def __post_init__(self) -> None:
         if not (0 < self.row_mm < math.inf and 0 < self.column_mm < math.inf):

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from engine.arteries import Artery, artery_of, site_name
 from engine.findings.analysis import Analysis
 from engine.findings.lesion import severity
+from engine.findings.review import Signature
 from engine.findings.sighting import Sighting, StudyRun, common_segments, joined, may_be_one
 
 Coverage = Literal["seen", "not seen", "unknown"]
@@ -47,6 +48,7 @@ class Study:
     """The Study Instance UID."""
     runs: tuple[StudyRun, ...]
     """Always in order of time: by the clock if every run has one, and otherwise by number."""
+    signature: Signature | None = None
 
     def __post_init__(self) -> None:
         if len({run.view.id for run in self.runs}) < len(self.runs):
@@ -74,6 +76,10 @@ class Study:
     @property
     def analysed(self) -> tuple[StudyRun, ...]:
         return tuple(run for run in self.runs if run.analysis.status == "analysed")
+
+    @property
+    def reviewers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for run in self.runs for name in run.analysis.reviewers))
 
     def number_of(self, run: StudyRun) -> int:
         """From 1."""

@@ -4,12 +4,14 @@ Only the runs are read back: all else follows from them.
 """
 
 import json
+from datetime import datetime
 from functools import cache
 from typing import Any
 
 from engine.findings import layout, study_wording, wording
 from engine.findings.analysis import Analysis
 from engine.findings.layout import Json
+from engine.findings.review import Signature
 from engine.findings.sighting import Sighting, StudyRun
 from engine.findings.study import ARTERIES, Study, StudyLesion
 from engine.findings.view import View
@@ -28,7 +30,7 @@ def to_json(study: Study) -> str:
         "format": FORMAT,
         "study_uid": study.id,
         "summary": study_wording.headline(study),
-        "statement": wording.RESEARCH_USE,
+        "statement": wording.notice(bool(study.signature)),
         "arteries": {artery: study.coverage(artery) for artery in ARTERIES},
         "lesions": [_lesion_dict(study, lesion) for lesion in study.lesions],
         "runs": [
@@ -41,6 +43,8 @@ def to_json(study: Study) -> str:
             for run in study.runs
         ],
     }
+    if study.signature:
+        stored["signature"] = {"name": study.signature.name, "at": study.signature.at.isoformat()}
     return json.dumps(stored, allow_nan=False)
 
 
@@ -56,7 +60,9 @@ def from_json(text: str | bytes) -> Study:
             )
             for x in stored["runs"]
         )
-        return Study(stored["study_uid"], runs)
+        signed = stored.get("signature")
+        signature = signed and Signature(signed["name"], datetime.fromisoformat(signed["at"]))
+        return Study(stored["study_uid"], runs, signature)
     except KeyError as error:
         raise ValueError(f"This is not a study: it has no {error}.") from error
     except (RecursionError, TypeError, ValueError) as error:

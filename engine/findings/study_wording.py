@@ -25,7 +25,8 @@ def findings(study: Study) -> str:
     if not study.lesions:
         hidden = sum(bool(run.analysis.hidden_stenoses) for run in study.runs)
         left_out = f"Stenoses left out of {counted(hidden, 'run')}"
-        return left_out if hidden else "No lesion detected"
+        clear = wording.NONE_AFTER_REVIEW if rejections(study) else "No lesion detected"
+        return left_out if hidden else clear
     worst, count = study.lesions[0], len(study.lesions)
     words = ["worst:" * (count > 1), worst.site, verdict(worst.lead.lesion)]
     doubt = "Up to " * any(lesion.may_be for lesion in study.lesions)
@@ -47,7 +48,34 @@ def caveat(study: Study) -> str:
         return NOT_ANALYSED
     if any(run.analysis.hidden_stenoses for run in study.runs):
         return f"{findings(study)}, as the setting min_ds_percent asks."
-    return NO_LESIONS
+    return wording.ALL_REJECTED if rejections(study) else NO_LESIONS
+
+
+def review_text(study: Study) -> str | None:
+    """None for a study that is the software's alone."""
+    if signed := study.signature:
+        others = [name for name in study.reviewers if name != signed.name]
+        when = signed.at.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+        edited = f", with edits by {listed(others)}" if others else ""
+        return f"Reviewed and signed by {signed.name} on {when}{edited}"
+    return f"Reviewed by {listed(study.reviewers)}, and not signed" if study.reviewers else None
+
+
+def rejections(study: Study) -> list[str]:
+    """The software's findings that a person has rejected."""
+    return [
+        f"{wording.site(lesion)}, {verdict(lesion)} in {study.name_of(run)}"
+        for run in study.runs
+        for lesion in run.analysis.rejected
+    ]
+
+
+def rulers(study: Study) -> list[str]:
+    return [
+        f"{wording.ruler_text(run.analysis, x)} in {study.name_of(run)}, frame {x.frame_index + 1}"
+        for run in study.runs
+        for x in run.analysis.rulers
+    ]
 
 
 def statements(study: Study) -> list[str]:
@@ -63,7 +91,9 @@ def statements(study: Study) -> list[str]:
         if run.analysis.status == "analysed":
             result.append(wording.calibration_text(run.analysis.calibration))
         said.append(f"{sentence(run_label(study, run))}: {'. '.join(result)}")
-    return [*said, *thresholds(study)]
+    said += [f"Rejected by a person: {words}" for words in rejections(study)]
+    said += [f"Ruler drawn by a person: {words}" for words in rulers(study)]
+    return [*said, *thresholds(study), *filter(None, [review_text(study)])]
 
 
 def thresholds(study: Study) -> list[str]:
@@ -108,6 +138,10 @@ def coverage(study: Study) -> dict[str, str]:
 def notes(study: Study, lesion: StudyLesion) -> list[str]:
     """What a reader must know besides the leading view's figures."""
     lead, said = lesion.lead, []
+    for seen in lesion.sightings:
+        if seen.lesion.is_persons:
+            where = f"{study.name_of(seen.run)}: " if len(lesion.sightings) > 1 else ""
+            said.append(f"{where}{wording.provenance(seen.run.analysis, seen.lesion)}.")
     if lesion.may_be:
         said.append(f"May be the same as lesion {listed(lesion.may_be, 'or')}.")
     if not lead.is_steady:

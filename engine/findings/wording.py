@@ -5,12 +5,18 @@ from collections.abc import Sequence
 from engine.findings.lesion import Lesion
 from engine.findings.measurement import Measurement, Method
 from engine.findings.reasons import CAUSES, REFUSALS
-from engine.findings.record import Record
-from engine.findings.run import Calibration, CalibrationMethod
+from engine.findings.record import USUAL_MIN_DS_PERCENT, Record, Ruler
+from engine.findings.run import MM_PER_FRENCH, Calibration, CalibrationMethod
 
 RESEARCH_USE = (
     "Unverified research result. Not a cleared medical device; not for diagnosis or treatment."
 )
+SIGNED_RESEARCH_USE = (
+    "Signed result of research software. Not a cleared medical device; "
+    "not for diagnosis or treatment."
+)
+NONE_AFTER_REVIEW = "No lesion after review"
+ALL_REJECTED = "A person has rejected all that was found."
 NO_LESIONS = "No lesion was detected in this run. This does not show that the arteries are normal."
 PERSONS_BOX = "Place chosen by a person"
 NOT_ANALYSED = "This run was not analysed, so nothing can be said of its arteries."
@@ -21,6 +27,8 @@ CALIBRATIONS: dict[CalibrationMethod, str] = {
     "fiducial": "from an object of known size",
     "header": "as corrected by the modality",
     "given": "as given by the user",
+    "catheter": "by a person, from a {french:.3g} French catheter",
+    "length": "by a person, from a known length of {mm:g} mm",
 }
 METHODS: dict[Method, str] = {
     "profile": "Fit to the grey values across the vessel",
@@ -28,16 +36,30 @@ METHODS: dict[Method, str] = {
 }
 
 
+def notice(is_signed: bool) -> str:
+    return SIGNED_RESEARCH_USE if is_signed else RESEARCH_USE
+
+
 def headline(record: Record) -> str:
     if record.status != "analysed":
         return f"{record.status.capitalize()}: {why_not_analysed(record)}"
     hidden = record.hidden_stenoses
+    if record.rejected and not (record.lesions or hidden):
+        return NONE_AFTER_REVIEW
+    if is_healthy_box(record):
+        return f"No stenosis in the box: DS {record.lesions[0].ds_percent:.0f}%"
     if not (hidden and record.settings):
         return _found(record.lesions)
     milder = f"{len(hidden)} under {record.settings.min_ds_percent:g}% left out"
     if record.lesions:
         return f"{_found(record.lesions)}; {milder}"
     return f"{_found(hidden)}; {milder}"
+
+
+def is_healthy_box(record: Record) -> bool:
+    """A person's box is measured however mild, which does not make its vessel diseased."""
+    figures = [x.ds_percent for x in record.lesions if x.ds_percent is not None]
+    return record.is_persons_box and max(figures, default=100) < USUAL_MIN_DS_PERCENT
 
 
 def _found(lesions: Sequence[Lesion]) -> str:
@@ -80,7 +102,24 @@ def caveat(record: Record) -> str:
     """What it means that an analysed run has no lesions to show."""
     if record.hidden_stenoses:
         return f"{headline(record)}, as the setting min_ds_percent asks."
-    return NO_LESIONS
+    return ALL_REJECTED if record.rejected else NO_LESIONS
+
+
+def provenance(record: Record, lesion: Lesion) -> str | None:
+    """What a person had to do with it."""
+    if not (judged := lesion.review):
+        return PERSONS_BOX if record.is_persons_box else None
+    words, own = f"{judged.verdict.capitalize()} by a person", judged.software_ds_percent
+    differs = own is not None and round(own) != round(lesion.ds_percent or -1)
+    return f"{words}; the software read DS {own:.0f}%" if differs else words
+
+
+def certainty(record: Record, lesion: Lesion) -> float | None:
+    return None if record.is_persons_box or lesion.is_persons else lesion.score
+
+
+def ruler_text(record: Record, ruler: Ruler) -> str:
+    return length_text(record, ruler.length_px(record.pixel_aspect), decimals=1)
 
 
 def threshold_text(record: Record) -> str | None:
@@ -94,7 +133,12 @@ def calibration_text(calibration: Calibration | None) -> str:
     if calibration is None:
         return "Not calibrated: lengths are in pixels"
     sides = dict.fromkeys(f"{mm:.3f}" for mm in (calibration.row_mm, calibration.column_mm))
-    return f"{' x '.join(sides)} mm per pixel, {CALIBRATIONS[calibration.method]}"
+    return f"{' x '.join(sides)} mm per pixel, {how_calibrated(calibration)}"
+
+
+def how_calibrated(calibration: Calibration) -> str:
+    size_mm = calibration.object_mm or 0
+    return CALIBRATIONS[calibration.method].format(mm=size_mm, french=size_mm / MM_PER_FRENCH)
 
 
 def sentence(words: str) -> str:

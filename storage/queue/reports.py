@@ -18,7 +18,7 @@ from storage.queue.moves import move_delivery
 from storage.queue.nodes import LEASE
 from storage.queue.renderings import Rendering
 from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, STUDY
-from storage.schema import Row, deliveries, instances, jobs, now, reports, results
+from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, reports, results
 from storage.store import Store
 
 
@@ -30,7 +30,7 @@ class Reporting(Rendering):
     last: Row | None
     """The study's latest report, for any peer."""
     predecessors: list[Row]
-    """The objects of the latest report that was meant for this peer."""
+    """The objects of the latest report that was meant for this peer, or else its runs' own."""
 
     @property
     def peer(self) -> str:
@@ -70,13 +70,16 @@ def claim(store: Store, owner: str, quiet_s: float) -> Reporting | None:
         leased = db.execute(mine.where(deliveries.c.id.in_(ids)).order_by(jobs.c.id)).all()
         if not leased:
             return None
-        sent = db.execute(mine.where(study_runs.is_study_object()).order_by(results.c.id)).all()
-        predecessors = [x for x in sent if x.sent_at or x.state in OPEN_DELIVERIES]
-        latest = {x.kind: x for x in predecessors}
+        is_made = (results.c.file_name != UNMADE) & (jobs.c.origin != "measure")
+        made = db.execute(mine.where(is_made).order_by(results.c.id)).all()
+        sent = [x for x in made if x.sent_at or x.state in OPEN_DELIVERIES]
+        latest = {x.kind: x for x in sent if x.kind.startswith(STUDY)}
+        # A peer that takes each run's own objects gets a study's report once it is signed.
+        predecessors = list(latest.values()) or [x for x in sent if x.withdrawn_at is None]
         about = sa.select(jobs, instances.c.study_key, instances.c.study_uid).join(instances)
         job = db.execute(about.where(jobs.c.id == leased[-1].job_id)).one()
         runs = study_runs.members(db, study_key, peer)
-        return Reporting(job, list(leased), runs, _last(db, study_key), list(latest.values()))
+        return Reporting(job, list(leased), runs, _last(db, study_key), predecessors)
 
 
 def send_again(store: Store, reporting: Reporting, kinds: Collection[str], made_of: str) -> bool:

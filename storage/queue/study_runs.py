@@ -15,6 +15,10 @@ from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, report
 
 WITHDRAWN = "Withdrawn, because one of the study's runs was corrected or erased."
 FILES = "study-*"
+_FACTS = (
+    *("id", "state", "finished_at", "subject_digest", "geometry_digest"),
+    *("last_edit_id", "signature_id"),
+)
 
 
 def members(db: sa.Connection, study_key: int, peer: str) -> list[Row]:
@@ -44,7 +48,7 @@ def members(db: sa.Connection, study_key: int, peer: str) -> list[Row]:
 
 def content(runs: Sequence[Row], kinds: Iterable[str]) -> str:
     """Equal exactly when a report would say the same."""
-    facts = [(x.id, x.state, x.finished_at, x.subject_digest, x.geometry_digest) for x in runs]
+    facts = [[getattr(run, name) for name in _FACTS] for run in runs]
     return hashlib.sha256(repr((facts, sorted(kinds))).encode()).hexdigest()
 
 
@@ -62,7 +66,9 @@ def is_study_object() -> sa.ColumnElement[bool]:
 def reopen(db: sa.Connection, study_key: int, peers: Iterable[str]) -> None:
     """Has the study reported again, if the node still holds a run that was analysed for them."""
     for peer in peers:
-        held = [x for x in members(db, study_key, peer) if x.state == "analysed" and x.file]
+        # A person may have found a lesion in a run that the software skipped.
+        read = (x for x in members(db, study_key, peer) if x.state == "analysed" or x.lesion_count)
+        held = [x for x in read if x.file]
         if job := next((x for x in reversed(held) if x.folder), None):
             outbox.enqueue(db, job.id, {peer: [STUDY]}, job.priority)
 
@@ -77,11 +83,18 @@ def reopen_for(db: sa.Connection, job_id: int) -> None:
                 reopen(db, job.study_key, [peer])
 
 
+def unsign(db: sa.Connection, study_key: int) -> None:
+    runs = sa.select(instances.c.id).filter_by(study_key=study_key)
+    signed = jobs.c.instance_id.in_(runs) & jobs.c.signature_id.is_not(None)
+    db.execute(jobs.update().where(signed), {"signature_id": None})
+
+
 def withdraw(db: sa.Connection, study_key: int) -> tuple[set[str], set[str], list[str]]:
-    """None of the study's objects leaves from now on.
+    """None of the study's objects leaves from now on, and it is no longer signed.
 
     Returns the peers that were waiting for a report, those that have one, and the files to remove.
     """
+    unsign(db, study_key)
     of_reports = of_study(study_key) & results.c.kind.startswith(STUDY)
     found = db.execute(outbox.detailed().where(of_reports)).all()
     waiting = {x.peer for x in found if x.state in OPEN_DELIVERIES}

@@ -45,6 +45,8 @@ def lesion_rows(store: Store, cohort: Cohort) -> Iterator[Row]:
 def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
     # As an expression the state cannot tempt the planner away from the order by job.
     is_analysed = (jobs.c.state + "") == "analysed"
+    # A person may have found a lesion in a run that the software skipped.
+    is_analysed |= jobs.c.lesion_count > 0
     query = sa.select(jobs.c.id, instances.c.patient_id).join(instances).where(is_analysed)
     query = query.where(is_current() if cohort.job_ids is None else jobs.c.id.in_(cohort.job_ids))
     if cohort.since or cohort.until:
@@ -69,7 +71,9 @@ def _lesions(cohort: Cohort) -> sa.Select[Any]:
             _first_object_of_study().label("study"),
             jobs.c.id.label("job"),
             *(jobs.c[name] for name in ("origin", "model", "key_frame")),
-            *(jobs.c[name] for name in ("lesion_count", "left_out_count")),
+            *(jobs.c[name] for name in ("lesion_count", "left_out_count", "reviewed_by")),
+            instances.c.study_key,
+            jobs.c.signature_id,
             *(instances.c[name] for name in of_run),
             lesions.c.number.label("lesion"),
             *(lesions.c[name] for name in (*LESION_FACTS, *LESION_FIGURES)),

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from engine.findings import LesionKind
+from engine.findings.lesion import Verdict
 from storage.queue.states import DeliveryState, JobState
 from storage.status import PeerStatus
 
@@ -52,6 +53,7 @@ class Job(Identified):
     occlusion_count: int | None = Field(description="Possible occlusions, which have no DS.")
     left_out_count: int | None = Field(description="Stenoses under a raised `min_ds_percent`.")
     worst_ds_percent: float | None
+    reviewed_by: str | None = Field(description="If set, the figures include their edits.")
     model: str | None
     created_at: datetime
     finished_at: datetime | None
@@ -107,6 +109,7 @@ class Lesion(Shape):
     mld_mm: float | None
     reference_mm: float | None
     length_mm: float | None
+    review: Verdict | None
 
 
 class Study(Shape):

@@ -45,7 +45,7 @@ def report_pdf(outcome: StudyOutcome, version: int | None = None) -> bytes:
     models = dict.fromkeys(run.analysis.model for run in study.runs if run.analysis.model)
     maker = ", model ".join([f"{PRODUCT} {product_version()}", *map(str, models)])
     with _one_at_a_time:
-        pages = Pages(blocks.footer(who))
+        pages = Pages(blocks.footer(study, who))
         pages.flow(blocks.title(patient.items(), version, made), gap=4)
         pages.flow(blocks.headline(study))
         area = pages.take(tree.HEIGHT)

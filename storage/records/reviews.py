@@ -1,0 +1,148 @@
+"""Adding to a run's review, and signing a study.
+
+Whoever changes something names what they saw, so that no one overwrites another unknowingly. A
+study is signed while the current job of each of its runs bears the one signature.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage import analyses, audit, edits, schema
+from storage.errors import StorageError
+from storage.queue import roster, study_runs
+from storage.queue.states import BUSY_JOBS, STUDY
+from storage.records.current import is_current
+from storage.schema import Row, instances, jobs, now, signatures
+from storage.store import Store
+
+Derive = Callable[[str], analyses.Entry]
+"""From the text of a job's record."""
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str
+    record: str
+
+
+def add(store: Store, job_id: int, seen: int, change: Change, actor: str, derive: Derive) -> None:
+    """`seen` is the id of the run's last edit as the person saw it, or 0."""
+    with store.transaction() as db:
+        study_key = _lock_study(db, job_id)
+        job = db.execute(_runs(study_key).where(jobs.c.id == job_id)).first()
+        if job is None:
+            raise StorageError("Nothing was changed: another analysis now stands for this run.")
+        if (job.last_edit_id or 0) != seen:
+            raise StorageError("Nothing was changed: someone has edited this run meanwhile.")
+        _insert(db, job, [change], actor, derive)
+        study_runs.unsign(db, study_key)
+
+
+def sign(
+    store: Store,
+    job_id: int,
+    seen: str,
+    name: str,
+    actor: str,
+    changes: Mapping[int, Sequence[Change]],
+    derive: Derive,
+) -> list[str]:
+    """Adds these changes by job, and has the study reported again. Returns the peers to get it.
+
+    `seen` is the study's `revision` as the person saw it.
+    """
+    with store.transaction() as db:
+        study_key = _lock_study(db, job_id)
+        runs = db.execute(_runs(study_key)).all()
+        if revision(runs) != seen:
+            raise StorageError("Nothing was signed: the study has changed since it was shown.")
+        if any(job.state in BUSY_JOBS for job in runs):
+            raise StorageError("Nothing was signed: a run is still to be analysed.")
+        routed = _routes(db, study_key)
+        for job in runs:
+            _insert(db, job, changes.get(job.id, ()), actor, derive)
+            # What was signed is what leaves, even a re-analysis that was not to be sent.
+            wanted = {peer: [STUDY] for peer in routed.get(job.sop_instance_uid, ())}
+            everywhere = {"destinations": wanted | job.destinations}
+            db.execute(jobs.update().filter_by(id=job.id), everywhere)
+        study_runs.unsign(db, study_key)
+        row = {"study_key": study_key, "name": name, "at": now()}
+        key = db.execute(signatures.insert().returning(signatures.c.id), row).scalar_one()
+        db.execute(jobs.update().where(jobs.c.id.in_([x.id for x in runs])), {"signature_id": key})
+        peers = sorted(set().union(*routed.values()))
+        study_runs.reopen(db, study_key, peers)
+        audit.record(db, actor, "sign", job_id, f"for {', '.join(peers) or 'no peer'}")
+    store.job_bell.ring()
+    return peers
+
+
+def recipients(store: Store, study_key: int) -> list[str]:
+    """The peers that a signature would send the study's report to."""
+    with store.engine.connect() as db:
+        return sorted(set().union(*_routes(db, study_key).values()))
+
+
+def revision(current: Sequence[Row]) -> str:
+    """Of a study, from its current jobs. It differs whenever what would be signed does."""
+    return study_runs.content(sorted(filter(_is_run, current), key=lambda job: job.id), ())
+
+
+def signature_of(store: Store, current: Sequence[Row]) -> Row | None:
+    """The one that all these jobs bear."""
+    keys = {job.signature_id for job in filter(_is_run, current)}
+    is_signed = len(keys) == 1 and None not in keys
+    return store.row(sa.select(signatures).filter_by(id=keys.pop())) if is_signed else None
+
+
+def is_run() -> sa.ColumnElement[bool]:
+    """Of the enclosing query's job. A dose report or a result that comes back unsigns nothing."""
+    return (jobs.c.state + "" != "skipped") | jobs.c.model.is_not(None)
+
+
+def _is_run(job: Row) -> bool:
+    return job.state != "skipped" or job.model is not None
+
+
+def _runs(study_key: int) -> sa.Select[Any]:
+    about = (instances.c[x] for x in ("sop_instance_uid", "subject_digest", "geometry_digest"))
+    query = sa.select(jobs, *about).join(instances).where(instances.c.study_key == study_key)
+    return query.where(is_current(), is_run())
+
+
+def _routes(db: sa.Connection, study_key: int) -> dict[str, set[str]]:
+    """By each run's UID, the peers that it was meant for and that are still configured."""
+    query = sa.select(instances.c.sop_instance_uid, jobs.c.destinations).join(jobs)
+    query = query.where(instances.c.study_key == study_key, jobs.c.origin != "measure", is_run())
+    gone = set(db.scalars(roster.removed_names()))
+    routes: dict[str, set[str]] = {}
+    for uid, destinations in db.execute(query):
+        routes.setdefault(uid, set()).update(destinations.keys() - gone)
+    return routes
+
+
+def _lock_study(db: sa.Connection, job_id: int) -> int:
+    """Its jobs too, so that an analysis that ends meanwhile either sees an edit or is seen."""
+    of_job = sa.select(instances.c.study_key).join(jobs).where(jobs.c.id == job_id)
+    if (study_key := db.scalar(of_job)) is None:
+        raise StorageError(f"There is no job {job_id}.")
+    runs = sa.select(instances.c.id).filter_by(study_key=study_key)
+    db.execute(runs.order_by(instances.c.id).with_for_update())
+    theirs = sa.select(jobs.c.id).where(jobs.c.instance_id.in_(runs))
+    db.execute(theirs.order_by(jobs.c.id).with_for_update())
+    return study_key
+
+
+def _insert(
+    db: sa.Connection, job: Row, changes: Sequence[Change], actor: str, derive: Derive
+) -> None:
+    if not changes:
+        return
+    for change in changes:
+        db.execute(schema.edits.insert(), {"instance_id": job.instance_id, "record": change.record})
+        audit.record(db, actor, "review", job.id, change.action)
+    of_run = jobs.c.instance_id.in_(edits.copies(job.id)) & (jobs.c.origin != "measure")
+    for stored in db.execute(sa.select(schema.analyses).join(jobs).where(of_run)).all():
+        analyses.put(db, stored.job_id, derive(stored.record))

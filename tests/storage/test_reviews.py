@@ -1,0 +1,143 @@
+"""What keeps, ends and carries a review and a signature."""
+
+import csv
+from dataclasses import replace
+
+import pytest
+
+from dicom_node import records, reviews
+from dicom_node.export import lesions_csv
+from dicom_node.studies import study_from
+from engine.findings.review import Edit
+from harness.findings import lesion_at
+from harness.queue import FOUND, SKIPPED, analyse, arrive
+from storage import erasure, schema
+from storage.errors import StorageError
+from storage.queue import jobs, reports
+from storage.queue.jobs import Order
+from storage.records import history, worklist
+from storage.records.cohort import Cohort
+from storage.records.reviews import revision
+
+BY_STUDY = Order(destinations={"PACS": ("study",)})
+
+
+def run(store, uid, analysis=FOUND, **about):
+    arrive(store, uid, BY_STUDY, uid.encode(), **about)
+    return analyse(store, analysis)
+
+
+def edit(store, job_id, action, lesion=FOUND.lesions[0], seen=None):
+    seen = history.get_job(store, job_id).last_edit_id or 0 if seen is None else seen
+    reviews.add_edit(store, job_id, seen, Edit(action, "Ada", schema.now(), None, lesion), "ada")
+
+
+def current(store, job_id):
+    return [job for job in history.study_of(store, job_id) if job.is_current]
+
+
+def sign(store, job_id):
+    return reviews.sign(store, job_id, revision(current(store, job_id)), "Bo", "bo")
+
+
+def signer(store, job_id):
+    """The study's record and its row in a list must agree."""
+    runs = current(store, job_id)
+    signature = study_from(store, "9.1", runs).signature
+    (listed,) = worklist.of_studies(store, [runs[0].study_key]).values()
+    assert listed.signed_by == (signature and signature.name)
+    return listed.signed_by
+
+
+def exported(store):
+    rows = csv.DictReader(lesions_csv(store, Cohort(with_clear_runs=True)))
+    return [(x["ds_percent"], x["score"], x["review"], x["result"]) for x in rows]
+
+
+def test_lists_and_the_export_show_the_reviewed_result_and_say_so(store):
+    first, _ = run(store, "1.1"), run(store, "1.2")
+    edit(store, first, "reject")
+    assert exported(store) == [("", "", "", "reviewed"), ("70.0", "0.875", "", "automatic")]
+    assert history.search_studies(store).rows[0].lesion_count == 1
+    assert records.read(store, first) == FOUND
+    edit(store, run(store, "1.3", SKIPPED), "add", replace(lesion_at(9, 9, 80), id="2.25.1"))
+    assert sign(store, first) == ["PACS"]
+    assert exported(store)[1:] == [
+        ("70.0", "0.875", "accepted", "signed"),
+        ("80.0", "", "added", "signed"),
+    ]
+
+
+def test_no_one_edits_or_signs_what_they_have_not_seen(store):
+    job_id = run(store, "1.1")
+    seen = revision(current(store, job_id))
+    edit(store, job_id, "reject", seen=0)
+    with pytest.raises(StorageError, match="someone has edited"):
+        edit(store, job_id, "accept", seen=0)
+    with pytest.raises(StorageError, match="has changed"):
+        reviews.sign(store, job_id, seen, "Bo", "bo")
+    arrive(store, "1.2", BY_STUDY)
+    with pytest.raises(StorageError, match="still to be analysed"):
+        sign(store, job_id)
+    assert [x.action for x in records.edits_of(store, job_id)] == ["reject"]
+
+
+def test_a_reanalysis_and_an_upload_keep_the_review_and_what_is_signed_is_sent(store):
+    first = run(store, "1.1")
+    edit(store, first, "reject")
+    jobs.reanalyse(store, first, Order("reanalysis"), "admin")
+    second = analyse(store, replace(FOUND, model="m 2", lesions=(lesion_at(33, 32, 60),)))
+    assert history.get_job(store, second).lesion_count == 0
+    with pytest.raises(StorageError, match="another analysis"):
+        edit(store, first, "accept")
+    sign(store, second)
+    assert [job.id for job in reports.claim(store, "node", 0).runs] == [second]
+    arrive(store, "1.1", Order("upload"), b"1.1")
+    assert history.get_job(store, analyse(store)).reviewed_by == "Ada"
+
+
+CHANGES = {
+    "edit": lambda store, job_id: edit(store, job_id, "reject"),
+    "run": lambda store, job_id: run(store, "1.3"),
+    "re-analysis": lambda store, job_id: (
+        jobs.reanalyse(store, job_id, Order("reanalysis"), "admin"),
+        analyse(store),
+    ),
+    "name": lambda store, job_id: arrive(store, "1.2", BY_STUDY, b"1.2", patient_name="New"),
+    "patient": lambda store, job_id: arrive(store, "1.2", BY_STUDY, b"1.2", patient_id="P2"),
+    "erasure": lambda store, job_id: erasure.erase_run(store, job_id, "admin"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_any_later_change_unsigns_the_study(store, change):
+    first, second = run(store, "1.1"), run(store, "1.2")
+    sign(store, first)
+    assert signer(store, first) == "Bo"
+    CHANGES[change](store, second)
+    assert signer(store, first) is None
+    assert "signed" not in {result for *_, result in exported(store)}
+
+
+def test_a_review_follows_its_run_to_another_patient_and_is_erased_with_them(store):
+    job_id = run(store, "1.1")
+    edit(store, job_id, "reject")
+    sign(store, job_id)
+    arrive(store, "1.1", BY_STUDY, b"1.1", patient_id="P2")
+    assert history.get_job(store, job_id).patient_id == "P2" and signer(store, job_id) is None
+    assert records.reviewed(store, job_id).rejected
+    sign(store, job_id)
+    erasure.erase_patient(store, "P2", "admin")
+    assert store.rows(schema.edits.select()) == store.rows(schema.signatures.select()) == []
+
+
+def test_the_worklist_has_unsigned_studies_first_and_then_the_worst(store):
+    ids = {
+        ds: run(
+            store, f"1.{ds}", replace(FOUND, lesions=(lesion_at(9, 9, ds),)), study_uid=f"9.{ds}"
+        )
+        for ds in (50, 90, 70)
+    }
+    clear = run(store, "1.0", replace(FOUND, lesions=()), study_uid="9.0")
+    sign(store, ids[90])
+    assert [x.job_id for x in worklist.worklist(store).rows] == [ids[70], ids[50], clear, ids[90]]
