@@ -15,6 +15,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from skimage.morphology import skeletonize
 
+from engine.arteries import SEGMENTS
 from engine.cores import usable_cores
 from engine.findings.run import Frame
 from engine.images import fitted_size, resize
@@ -26,6 +27,7 @@ from engine.simulator import (
     simulate_frame,
     simulate_vessel,
 )
+from engine.simulator.study import simulate_named_frame
 from training.backdrops import darkness, without_arteries
 from training.data import Sample
 
@@ -131,6 +133,16 @@ def simulated_planes(item: tuple[int, Scenario, Sample | None]) -> Planes:
     place = np.zeros_like(vessel.lumen)
     place[y0:y1, x0:x1] = vessel.lumen[y0:y1, x0:x1]
     return _bytes(vessel.frame, place, vessel.lumen)
+
+
+def named_planes(seed: int) -> Planes:
+    """A simulated tree with the planes of `real_planes`. As there, twigs are not labelled."""
+    shown, covers = simulate_named_frame(seed)
+    stacked = np.stack(list(covers.values()))
+    numbers = np.array([1 + SEGMENTS.index(name) for name in covers], np.uint8)
+    named = stacked.max(0)
+    segments = numbers[(stacked > 0.5).argmax(0)] * (named > 0.5)
+    return np.concatenate([_bytes(shown.frame, shown.regions, named), segments[None]])
 
 
 def device_planes(seed: int) -> Planes:

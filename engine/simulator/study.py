@@ -5,6 +5,7 @@ The named vessels and their lesions are the same in every view. Twigs are drawn 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.random import Generator
@@ -13,8 +14,11 @@ from scipy.interpolate import make_interp_spline
 from engine.simulator import backgrounds, devices, paths, trees
 from engine.simulator.arteries import narrow
 from engine.simulator.cine import MM_PER_PIXEL, SimulatedRun, film
+from engine.simulator.frames import SimulatedFrame, render
+from engine.simulator.imaging import Imaging
 from engine.simulator.paths import Values
 from engine.simulator.scenes import Scene
+from engine.simulator.tubes import Map, Tube, project
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,10 @@ class _Vessel:
     course_mm: tuple[tuple[int, int, int], ...]
     """From its ostium: to the patient's left, forwards, and towards the feet."""
     diameters_mm: tuple[float, float]
+    ends: Mapping[str, float]
+    """By SYNTAX segment, the share of the vessel's length at which it ends."""
     sites: Mapping[str, float]
-    """By SYNTAX segment, the share of the vessel's length at which a lesion is put."""
+    """And at which a lesion is put."""
 
 
 # The first of each is the trunk, and the others leave the nearest vessel before them.
@@ -31,15 +37,27 @@ _LEFT = (
     _Vessel(
         ((0, 0, 0), (12, 1, 0), (25, 13, 0), (39, 29, 8), (52, 43, 30), (61, 51, 58), (62, 52, 80)),
         (4.4, 1.6),
+        {"5": 0.09, "6": 0.33, "7": 0.62, "8": 1},
         {"6": 0.19, "7": 0.48, "8": 0.74},
     ),
     _Vessel(
         ((12, 1, 0), (21, -10, 8), (30, -21, 27), (28, -29, 50), (15, -29, 68)),
         (3.4, 1.6),
+        {"11": 0.46, "13": 1},
         {"11": 0.19, "13": 0.6},
     ),
-    _Vessel(((34, 23, 4), (49, 21, 9), (67, 21, 24), (78, 25, 44)), (2.4, 1.2), {"9": 0.4}),
-    _Vessel(((30, -21, 27), (48, -15, 36), (63, -4, 53), (69, 8, 68)), (2.6, 1.3), {"12a": 0.4}),
+    _Vessel(
+        ((34, 23, 4), (49, 21, 9), (67, 21, 24), (78, 25, 44)),
+        (2.4, 1.2),
+        {"9": 1},
+        {"9": 0.4},
+    ),
+    _Vessel(
+        ((30, -21, 27), (48, -15, 36), (63, -4, 53), (69, 8, 68)),
+        (2.6, 1.3),
+        {"12a": 1},
+        {"12a": 0.4},
+    ),
 )
 _RIGHT = (
     _Vessel(
@@ -48,9 +66,10 @@ _RIGHT = (
             *((-18, -8, 68), (6, -22, 70), (22, -30, 62), (40, -28, 64)),
         ),
         (4.2, 1.6),
+        {"1": 0.24, "2": 0.46, "3": 0.76, "16": 1},
         {"1": 0.14, "2": 0.34, "3": 0.6},
     ),
-    _Vessel(((6, -22, 70), (20, -4, 78), (38, 18, 80)), (2.2, 1.2), {}),
+    _Vessel(((6, -22, 70), (20, -4, 78), (38, 18, 80)), (2.2, 1.2), {"4": 1}, {}),
 )
 SITES = tuple(segment for vessel in (*_LEFT, *_RIGHT) for segment in vessel.sites)
 USUAL_VIEWS = (
@@ -90,10 +109,24 @@ def simulate_study(
     }
     made = []
     for side, primary, secondary in views:
-        scene = _scene(rng, heart[side], _detector_axes(primary, secondary), lesions)
+        scene, _ = _scene(rng, heart[side], _detector_axes(primary, secondary), lesions)
         shown = tuple(site for vessel, _ in heart[side] for site in vessel.sites if site in lesions)
         made.append(SimulatedView(film(rng, scene, frames), (primary, secondary), shown))
     return made
+
+
+def simulate_named_frame(seed: int) -> tuple[SimulatedFrame, dict[str, Map]]:
+    """A well-filled frame from any angle in use, and the pixels that each segment covers."""
+    rng = np.random.default_rng(seed)
+    vessels = _LEFT if rng.random() < 0.7 else _RIGHT
+    _, *usual = USUAL_VIEWS[rng.integers(3) if vessels is _LEFT else rng.integers(3, 5)]
+    angles = usual + rng.normal(0, 14, 2)
+    lesions = {site: rng.uniform(40, 90) for site in SITES if rng.random() < 0.2}
+    courses = [(vessel, _course(rng, vessel)) for vessel in vessels]
+    scene, segments = _scene(rng, courses, _detector_axes(*angles), lesions)
+    imaging = Imaging(blur_px=rng.uniform(0.6, 1.2), noise=rng.uniform(0.005, 0.02), grain_px=0.5)
+    covers = {name: project([tube], paths.SIZE)[1] for name, tube in segments.items()}
+    return render(rng, scene, imaging), covers
 
 
 def _course(rng: Generator, vessel: _Vessel) -> Values:
@@ -118,7 +151,8 @@ def _scene(
     vessels: list[tuple[_Vessel, Values]],
     axes: paths.Path,
     lesions: Mapping[str, float],
-) -> Scene:
+) -> tuple[Scene, dict[str, Tube]]:
+    segments = {}
     points = np.concatenate([course for _, course in vessels]) @ axes
     middle = complex(*(np.ptp(x) / 2 + x.min() for x in (points.real, points.imag)))
     tree = trees.Tree(rng, rng.uniform(0.45, 0.7) / 12)
@@ -135,6 +169,10 @@ def _scene(
         start_px, end_px = (mm / MM_PER_PIXEL for mm in vessel.diameters_mm)
         artery = tree.add(paths.evenly(flat), start_px, end_px, parent, at)
         along = paths.distances(flat)
+        ends = along[[round(share * (_POINTS - 1)) for share in (0, *vessel.ends.values())]]
+        spans = pairwise(np.searchsorted(paths.distances(artery.healthy.path), ends))
+        for name, span in zip(vessel.ends, spans, strict=True):
+            segments[name] = artery.healthy.part(*span)
         half = round(_LESION_MM / 2 / np.linalg.norm(course[1] - course[0]))
         for segment in filter(lesions.__contains__, vessel.sites):
             place = round(vessel.sites[segment] * _POINTS)
@@ -147,4 +185,5 @@ def _scene(
     tree.grow(trees.coronary_habit(rng))
     trunk = tree.arteries[0].lumen.path
     guide = devices.catheter_course(rng, trunk[2], float(np.angle(trunk[3] - trunk[0])))
-    return Scene(backgrounds.chest(rng), tree.arteries, devices.catheter(rng, guide, filled=True))
+    chest = backgrounds.chest(rng)
+    return Scene(chest, tree.arteries, devices.catheter(rng, guide, filled=True)), segments

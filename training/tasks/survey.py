@@ -31,6 +31,8 @@ class Settings(Strict):
     """Of each batch: frames with lesion labels, other real frames, and simulated frames."""
     boxed_share: float = Field(default=0.6, ge=0)
     """Frames with boxes for labels are drawn this often, on the scale of `shares`."""
+    named_share: float = Field(default=0, ge=0)
+    """And simulated trees whose segments are named."""
     validation_frames: int | None = Field(default=None, gt=0)
     """Validate on at most so many, which a large set of video frames needs on the CPU."""
     teachers: list[str] = Field(default_factory=list)
@@ -58,6 +60,7 @@ class SurveyTask:
             settings.simulated,
             settings.shares,
             settings.boxed_share,
+            settings.named_share,
             settings.teachers,
             settings.teacher_share,
         )

@@ -26,6 +26,8 @@ _SIMULATED: list[Scenario] = [
 ]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
 """The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
+_FIRST_NAMED_SEED = 1_000_000
+"""Tests and benchmarks simulate studies from small seeds, which must stay unseen."""
 _LEAST_TREE_PX = 4500
 _NO_CONTRAST = CONTENTS.index("no contrast")
 _BOX_MARGIN = 0.6
@@ -52,6 +54,7 @@ def survey_frames(
     simulated: int,
     shares: tuple[float, float, float],
     boxed_share: float,
+    named_share: float,
     teachers: list[str],
     teacher_share: float,
 ) -> SurveyFrames:
@@ -93,19 +96,25 @@ def survey_frames(
     drawn_known = torch.tensor(
         [[0.5 * bool(kind), 0.5 * (kind in CONTENTS[1:]), 0] for _, kind, _ in items]
     )
-    planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1))])
+    named = real[:0]
+    if named_share:
+        seeds = range(_FIRST_NAMED_SEED, _FIRST_NAMED_SEED + max(1, simulated // 3))
+        named = on_device(corpus.stack(folder / "named.npy", corpus.named_planes, seeds))
+    planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1)), named])
     if not any(sample.lesions and not sample.boxes_only for sample in samples):
         # Alone in their group, a boxed set's few normal frames would fill half of each batch.
         boxed = labelled[:, 0]
     real_group = torch.where(boxed, 3, torch.where(labelled[:, 0], 0, 1))
-    group = torch.cat([real_group, torch.full((simulated,), 2)])
-    group_shares = torch.tensor([*shares, boxed_share])
+    group = torch.cat([real_group, torch.full((simulated,), 2), torch.full((len(named),), 4)])
+    group_shares = torch.tensor([*shares, boxed_share, named_share])
     seeds = range(max(1, simulated // 10))
     return SurveyFrames(
         planes=planes,
-        known=torch.cat([known, drawn_known]).to(device),
-        content=torch.cat([torch.zeros(len(samples), dtype=torch.long), content]).to(device),
-        share=(group_shares / group.bincount(minlength=4))[group].to(device),
+        known=torch.cat([known, drawn_known, torch.tensor([0.5, 0.5, 1]).expand(len(named), 3)]).to(
+            device
+        ),
+        content=F.pad(content, (len(samples), len(named))).to(device),
+        share=(group_shares / group.bincount(minlength=5))[group].to(device),
         middle=_middles(planes),
         devices=on_device(corpus.stack(folder / "devices.npy", corpus.device_planes, seeds)),
     )
