@@ -13,14 +13,16 @@ _LARGEST_SHARE = 0.05
 
 def without_graphics(frame: Frame) -> Frame:
     """Thin lines of nearly pure black or white take the grey of what lies around them."""
-    if frame.min() > _BLACK and frame.max() < _WHITE:
+    darkest, brightest, *_ = cv2.minMaxLoc(frame)
+    if darkest > _BLACK and brightest < _WHITE:
         return frame
     side = 2 * round(max(frame.shape) / 340) + 1 + 2
     kernel = np.ones((side, side), np.uint8)
-    opened, closed = (cv2.morphologyEx(frame, x, kernel) for x in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE))
-    drawn = (frame >= _WHITE) & (frame - opened > _LEAST_STEP)
-    drawn |= (frame <= _BLACK) & (closed - frame > _LEAST_STEP)
-    if not 0 < drawn.mean() < _LARGEST_SHARE:
+    grey, drawn = cv2.convertScaleAbs(frame, alpha=255), np.zeros(frame.shape, bool)
+    for pure, hat in ((frame >= _WHITE, cv2.MORPH_TOPHAT), (frame <= _BLACK, cv2.MORPH_BLACKHAT)):
+        if pure.any():
+            drawn |= pure & (cv2.morphologyEx(grey, hat, kernel) > round(255 * _LEAST_STEP))
+    if not 0 < np.count_nonzero(drawn) < _LARGEST_SHARE * frame.size:
         return frame
     # Smoothing and compression leave a fringe.
     hole = cv2.dilate(drawn.astype(np.uint8), np.ones((3, 3), np.uint8))

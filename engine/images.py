@@ -1,6 +1,7 @@
 """Preparing frames for the networks."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import cv2
 import numpy as np
@@ -19,6 +20,12 @@ def resize(image: NDArray[np.float32], width: int, height: int) -> NDArray[np.fl
     shrinks = width * height < image.shape[0] * image.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(image, (width, height), interpolation=method), np.float32)
+
+
+def thumbnail(image: NDArray[np.float32], width: int, height: int) -> Map:
+    """Like `resize`, but three times as quick by way of a whole factor, and a little noisier."""
+    factor = max(min(image.shape[1] // width, image.shape[0] // height), 1)
+    return resize(cast(Map, cv2.resize(image, (factor * width, factor * height))), width, height)
 
 
 def standardise(image: Frame) -> NDArray[np.float32]:

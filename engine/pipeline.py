@@ -28,7 +28,7 @@ from engine.temporal.examining import Examiner
 from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
 from engine.temporal.reporting import is_sure_occlusion, least_score, reported
-from engine.temporal.suspects import suspects, well_filled
+from engine.temporal.suspects import is_clear, suspects, well_filled
 
 
 class Engine:
@@ -108,11 +108,14 @@ class Engine:
             beat.key,
             {index: run.frames[index] for index in beat.read},
             {index: surveys[index] for index in beat.read},
-            follow(run.frames, beat, run.pixel_aspect, pool),
+            Motion.still(beat.key),
             run.pixel_aspect,
         )
-        examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
-        found = [examiner.suspect(x) for x in suspects(film, self._thresholds)]
+        found = []
+        if not is_clear(film, self._thresholds):
+            film = replace(film, motion=follow(run.frames, beat, run.pixel_aspect, pool))
+            examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
+            found = examiner.suspects(suspects(film, self._thresholds))
         least = least_score(film, self._thresholds)
         lesions, left_out = reported(found, least, self.options.min_ds_percent)
         if skipped and not any(map(is_sure_occlusion, lesions)):

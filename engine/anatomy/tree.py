@@ -11,7 +11,7 @@ from engine.images import MAP_PX, Map, read_map, resize
 from engine.inference.survey import Survey
 from engine.measure.curves import Points, Values
 
-_SIDE = MAP_PX // 2
+_SIDE = MAP_PX // 4
 _LEAST_AREA = 0.006
 """Of the image. With less of it covered by named vessels, there is no tree to speak of."""
 _OFF_VESSEL_COST = 12.0
@@ -53,7 +53,7 @@ def find_tree(vessel: Map, depth: Map) -> Tree | None:
     if not distal.any():
         return None
     # Wide vessels are cheap, so that a twig across two of them is no short cut.
-    cost = 1 + _OFF_VESSEL_COST * (1 - cv2.GaussianBlur(vessel, (0, 0), 1).clip(0, 1)) ** 2
+    cost = 1 + _OFF_VESSEL_COST * (1 - vessel) ** 2
     # The ostium is the end of the first segment that is furthest from the later ones.
     from_distal = _distances(cost, np.argwhere(distal))
     row, column = np.unravel_index(np.argmax(np.where(proximal, from_distal, 0)), cost.shape)

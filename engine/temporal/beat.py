@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings.run import Frame, Run
-from engine.images import resize
+from engine.images import thumbnail
 
 Map = NDArray[np.float32]
 
@@ -138,7 +138,7 @@ def _spread(vessels: Map) -> float:
 
 def _ridges(frame: Frame) -> Map:
     """How much each place looks like the middle of a dark line."""
-    small = cv2.GaussianBlur(resize(frame, _MAP_PX, _MAP_PX), (0, 0), 0.8)
+    small = cv2.GaussianBlur(thumbnail(frame, _MAP_PX, _MAP_PX), (0, 0), 0.8)
     x, y, xx, yy, xy = (
         cast(Map, cv2.Sobel(small, -1, *order))
         for order in ((1, 0), (0, 1), (2, 0), (0, 2), (1, 1))

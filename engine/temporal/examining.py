@@ -1,6 +1,6 @@
 """From a suspect place to its lesions: reading it in every frame, and deciding."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from engine.anatomy.naming import name_site, votes_at
@@ -19,12 +19,14 @@ class Examiner:
     film: Film
     segment_lumen: SegmentLumen
     method: Method
-    each: Callable[[Callable[[int], Look], Iterable[int]], Iterable[Look]] = map
-    """How the frames are shared out."""
+    each: Callable[[Callable, Iterable], Iterable] = map
+    """How a beat's frames, or a single frame's suspects, are shared out among threads."""
 
-    def suspect(self, suspect: Proposal) -> list[Lesion]:
-        lesions = self._examine(suspect, suspect.region)
-        return as_proposed(lesions, suspect) if len(self.film.frames) == 1 else lesions
+    def suspects(self, suspects: Sequence[Proposal]) -> list[list[Lesion]]:
+        if len(self.film.frames) > 1:
+            return [self._examine(x, x.region) for x in suspects]
+        alone = replace(self, each=map)
+        return list(self.each(lambda x: as_proposed(alone._examine(x, x.region), x), suspects))
 
     def box(self, box: Box) -> Lesion:
         """The worst narrowing of the vessel through a person's box, however mild."""

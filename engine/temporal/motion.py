@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.findings.run import Frame
-from engine.images import MAP_PX, Map, fitted_size, read_map, resize
+from engine.images import MAP_PX, Map, fitted_size, read_map, thumbnail
 from engine.measure.curves import Points
 from engine.temporal.beat import Beat
 
@@ -70,7 +70,7 @@ def _read_field(field: Field, places: Points) -> Field:
 def _vessel_map(frame: Frame, pixel_aspect: float) -> NDArray[np.uint8]:
     """A frame's thin dark structures alone, since the diaphragm and lungs move their own way."""
     width, height = fitted_size(frame.shape, MAP_PX, pixel_aspect)
-    small = cv2.GaussianBlur(resize(frame, width, height), (0, 0), 0.8)
+    small = cv2.GaussianBlur(thumbnail(frame, width, height), (0, 0), 0.8)
     dark = cast(Map, cv2.morphologyEx(small, cv2.MORPH_BLACKHAT, np.ones((13, 13), np.uint8)))
     floor, strong = np.quantile(dark[::3, ::3], [0.5, 0.98]).tolist()
     image = np.zeros((MAP_PX, MAP_PX), np.uint8)
@@ -83,7 +83,7 @@ def _flow(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> Field:
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     solver.setFinestScale(1)
     solver.setPatchSize(8)
-    solver.setPatchStride(3)
+    solver.setPatchStride(4)
     solver.setVariationalRefinementIterations(0)
     flow = solver.calc(one, other, None)  # type: ignore[call-overload]
     return flow.view(np.complex64)[..., 0]

@@ -6,7 +6,6 @@ A crossing, the diaphragm or a wrong turn spoils some sections of some frames, a
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from engine.measure.curves import Flags, Points, Values, run_around, smooth
@@ -74,7 +73,10 @@ def pool(readings: Mapping[int, Reading], in_key: Mapping[int, Points], slack_px
     if len(tracks) < 2:
         return Pool(own, host, tracks, {host: own.diameter})
     template = _combine(host, tracks).reading
-    return _combine(host, {n: x if n == host else _slid(x, template) for n, x in tracks.items()})
+    along = np.arange(len(own.centre)) / (_SLIP_REACH * PER_CALIBRE)
+    window = np.exp(-0.5 * (along - along[:, None]) ** 2)
+    slid = {n: x if n == host else _slid(x, template, window) for n, x in tracks.items()}
+    return _combine(host, slid)
 
 
 def _track(
@@ -113,17 +115,20 @@ def _within(at: Values, reading: Reading) -> Flags:
     return (at > -0.5) & (at < len(reading.centre) - 0.5)
 
 
-def _slid(track: Track, template: Reading) -> Track:
-    """Slides each part of a frame's curve to where its dips and forks fit the others' best."""
+def _slid(track: Track, template: Reading, window: np.ndarray) -> Track:
+    """Slides each part of a frame's curve to where its dips and forks fit the others' best.
+
+    `window` says, for each two sections, how much the fit at one counts at the other.
+    """
     reading = track.reading
     slips = np.arange(-_SLIP * PER_CALIBRE, _SLIP * PER_CALIBRE + 1)
     at, own = track.at + slips[:, None], np.arange(len(reading.centre))
     weights = track.shared * _within(at, reading) + 1e-6
+    coverage = weights @ window
 
     def nearby(values: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(values * weights, (0, 1), _SLIP_REACH * PER_CALIBRE) / coverage
+        return (values * weights) @ window / coverage
 
-    coverage = cv2.GaussianBlur(weights, (0, 1), _SLIP_REACH * PER_CALIBRE)
     misfit = _FORK_WEIGHT * nearby((np.interp(at, own, reading.clear) - template.clear) ** 2)
     for ours, theirs in (
         (reading.diameter, template.diameter),

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from engine.findings import Proposal
 from engine.images import MAP_PX, letterbox
 from engine.inference.bundle import Thresholds
@@ -25,6 +27,12 @@ def well_filled(beat: Beat, surveys: Mapping[int, Survey]) -> Beat:
     read = tuple(index for index in beat.read if areas[index] >= WELL_FILLED * full)
     key = min(read, key=lambda index: abs(index - beat.key))
     return Beat(key, read, tuple(n for n in beat.followed if read[0] <= n <= read[-1]))
+
+
+def is_clear(film: Film, thresholds: Thresholds) -> bool:
+    """Whether no place could be certain enough, however the arteries move."""
+    peaks = [survey.lesion.max() for survey in film.surveys.values()]
+    return bool(np.mean(peaks) < least_score(film, thresholds) - TIGHT_ALLOWANCE)
 
 
 def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:

@@ -155,7 +155,7 @@ def test_an_array_has_no_dicom_objects(frames, tmp_path):
 def test_importing_and_calling_change_nothing_in_the_process(source, tmp_path):
     script = f"""
 import gc, logging, os, signal, sys, warnings
-import cv2, highdicom, numpy, onnxruntime, PIL.Image, pydicom
+import cv2, highdicom, numpy, onnx, PIL.Image, pydicom
 
 def state():
     return (

@@ -7,7 +7,7 @@ import torch
 from engine.findings.run import Run
 from engine.inference import networks
 from engine.inference.bundle import NetworkSpec
-from engine.inference.runtime import CpuNetwork
+from engine.inference.cpu import CpuNetwork
 from engine.options import EngineOptions
 from engine.pipeline import Engine
 from tests.support.bars import bar_sample
@@ -59,7 +59,7 @@ def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(path, base, tmp_path):
         assert bundle.manifest.networks[stage.role].training["steps"] == 3
         with torch.no_grad():
             expected = networks.load(bundle, stage.role)(torch.from_numpy(batch))
-        exported = CpuNetwork(bundle, stage.role, 1)(batch).values()
+        exported = CpuNetwork(bundle, stage.role, 1, bfloat16=False)(batch).values()
         for ours, theirs in zip(exported, expected, strict=True):
             np.testing.assert_allclose(ours, theirs[0], rtol=1e-3, atol=1e-4 * np.abs(ours).max())
 

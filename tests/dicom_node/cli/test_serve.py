@@ -31,7 +31,7 @@ def test_sigterm_drains_and_the_log_names_no_patient(tmp_path):
                 assert send(node.port, tiny_run(tmp_path / "run.dcm", cue, **PATIENT)) == 0
             node.process.send_signal(signal.SIGHUP)
             wait_until(lambda: all_jobs(store)[-1].state == "running")
-            assert "onnxruntime" not in "".join(m.path for m in node.process.memory_maps())
+            assert "openvino" not in "".join(m.path for m in node.process.memory_maps())
             # As systemd does, to every process of the service.
             processes = [node.process, *node.process.children()]
             with half_sent(node.port, tiny_run(tmp_path / "run.dcm", **PATIENT)) as finish:

@@ -8,7 +8,9 @@ import torch
 from engine.images import standardise
 from engine.inference import networks
 from engine.inference.bundle import SHIPPED, BundleError, load_bundle
-from engine.inference.runtime import choose_device, open_network
+from engine.inference.cpu import CpuNetwork
+from engine.inference.outputs import sigmoid
+from engine.inference.runtime import choose_device
 from engine.simulator import simulate_frame
 
 
@@ -27,9 +29,10 @@ def test_the_compiled_graph_agrees_with_the_torch_definition(role, shape):
     batch = standardise(simulate_frame(3_000_000).frame[: shape[0], : shape[1]])[None, None]
     with torch.inference_mode():
         expected = networks.load(bundle, role)(torch.from_numpy(batch))
-    outputs = open_network(bundle, role, "cpu", 1)(batch)
-    for ours, theirs in zip(outputs.values(), expected, strict=True):
+    exact, quick = (CpuNetwork(bundle, role, 1, bfloat16=x)(batch).values() for x in (False, True))
+    for ours, rounded, theirs in zip(exact, quick, expected, strict=True):
         np.testing.assert_allclose(ours, theirs[0].numpy(), atol=2e-3)
+        assert np.abs(sigmoid(rounded) - sigmoid(ours)).mean() < 0.005
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))

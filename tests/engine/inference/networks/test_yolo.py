@@ -8,10 +8,10 @@ import torch
 
 from engine.inference import networks
 from engine.inference.bundle import BundleError, NetworkSpec, Thresholds
+from engine.inference.cpu import CpuNetwork
 from engine.inference.networks.yolo import Yolo
 from engine.inference.outputs import named
 from engine.inference.proposers.yolo import decode
-from engine.inference.runtime import CpuNetwork
 from training.export import write_bundle
 
 OFFLINE = """
