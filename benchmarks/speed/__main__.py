@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed DATA/cine [--only GROUP]...
+"""python -m benchmarks.speed DATA [--only GROUP]...
 
 The exit status is 1 if a target is not met. It needs the `dev` extra and DCMTK.
 """
@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.speed import analysis, service
+from benchmarks.speed import analysis, growth, service
 from benchmarks.speed.common import Bench, Row, baseline_threads
 from engine.cores import usable_cores
 
@@ -19,11 +19,11 @@ GROUPS = {
     "frame": analysis.one_frame,
     "run": analysis.whole_run,
     "trip": service.round_trip,
-    "receiving": service.receiving,
+    "study": growth.study,
     "scaling": analysis.scaling,
+    "database": growth.database,
     "memory": service.memory,
-    "commands": service.commands,
-    "cold": service.cold_start,
+    "gpu": analysis.on_a_gpu,
 }
 
 
@@ -35,12 +35,13 @@ def show(row: Row) -> None:
 
 
 def main(
-    cine: Annotated[Path, typer.Argument(help="A folder of runs, as .dcm files.")],
+    data: Annotated[Path, typer.Argument(help="Holds kemerovo/val and cine.")],
     only: Annotated[list[str] | None, typer.Option(help=", ".join(GROUPS))] = None,
 ) -> None:
     """Print each speed target beside what is measured."""
-    if not (runs := sorted(cine.glob("*.dcm"))):
-        raise typer.BadParameter(f"{cine} holds no .dcm files")
+    diseased, mostly_clear = (sorted(data.glob(f"{x}/*.dcm")) for x in ("kemerovo/val", "cine"))
+    if not (diseased and mostly_clear):
+        raise typer.BadParameter(f"{data} needs .dcm files in kemerovo/val and in cine")
     if not set(only or ()) <= GROUPS.keys():
         raise typer.BadParameter(f"choose --only from {', '.join(GROUPS)}")
     is_short = False
@@ -49,7 +50,7 @@ def main(
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as torch_process,
     ):
         threads = torch_process.submit(baseline_threads).result()
-        bench = Bench(runs, Path(folder), torch_process)
+        bench = Bench(diseased, mostly_clear, Path(folder), torch_process)
         engine = bench.engine
         typer.echo(
             f"{engine.model} on {engine.device}, {usable_cores()} cores; "

@@ -1,5 +1,7 @@
 """Rows for the engine, and for the steps from a file to its result objects."""
 
+import shutil
+import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,45 +12,61 @@ import cv2
 import numpy as np
 
 from benchmarks.baseline import seconds
-from benchmarks.speed.common import Bench, Row, against
+from benchmarks.speed.common import Bench, Row, against, timed
 from benchmarks.speed.timing import write_lossless
 from dicom_node.process import process
 from dicom_node.reading.source import open_source
 from dicom_node.results.files import write_results
+from engine.cores import usable_cores
 from engine.findings import Analysis
+from harness.node import ANGIONODE
 
 
 def one_frame(bench: Bench) -> Iterator[Row]:
-    """Each run's key frame, decoded beforehand, as a run of its own."""
-    stills = []
-    for path in bench.runs:
-        run = open_source(path).run
-        stills.append(replace(run, frames=[run.frames[bench.engine.analyse(run).key_index]]))
+    """Each run's middle frame, decoded beforehand, as a run of its own."""
+    runs = (open_source(path).run for path in bench.diseased)
+    stills = [replace(run, frames=[run.frames[len(run.frames) // 2]]) for run in runs]
     counts = [len(bench.engine.analyse(still).lesions) for still in stills]
     baseline_s = bench.baseline_s()
     times = [seconds(partial(bench.engine.analyse, still), 3) for still in stills]
     # The baseline's frame has two lesions, and each lesion costs both sides more.
-    like = min(counts, key=lambda count: (abs(count - 2), -count))
-    alike = [time_s for time_s, count in zip(times, counts, strict=True) if count == like]
-    for what, chosen, note in (
-        ("one frame", times, f"mean of {len(times)} key frames, {sum(counts)} lesions in all"),
-        (f"one frame with {like} lesions", alike, f"mean of {len(alike)} of those"),
+    alike = [time_s for time_s, count in zip(times, counts, strict=True) if count == 2]
+    for what, chosen, target, note in (
+        ("one frame", times, 25, f"mean of {len(times)} frames, {sum(counts)} lesions in all"),
+        ("one frame with two lesions", alike, 20, f"mean of {len(alike)} of those"),
     ):
         figures, ratio = against(mean(chosen), baseline_s), baseline_s / mean(chosen)
-        yield Row(f"{what}, speed-up", figures, ratio, "at least", 20, note)
+        yield Row(f"{what}, speed-up", figures, ratio, "at least", target, note)
 
 
 def whole_run(bench: Bench) -> Iterator[Row]:
-    baseline_s = bench.baseline_s()
-    times = [seconds(partial(finish, bench, path), 1) for path in bench.runs]
-    yield Row(
-        "whole run, speed-up",
-        against(mean(times), baseline_s),
-        baseline_s / mean(times),
-        "at least",
-        3,
-        f"mean of {len(times)} runs; the slowest took {1000 * max(times):.0f} ms",
-    )
+    finish(bench, bench.diseased_run)
+    for what, paths, target in (
+        ("a run with lesions", bench.diseased, 2),
+        ("a run of cine", bench.mostly_clear, 3),
+    ):
+        baseline_s = bench.baseline_s()
+        times = [timed(partial(finish, bench, path)) for path in paths]
+        note = f"mean of {len(times)} runs; the slowest took {1000 * max(times):.0f} ms"
+        figures, ratio = against(mean(times), baseline_s), baseline_s / mean(times)
+        yield Row(f"{what}, speed-up", figures, ratio, "at least", target, note)
+
+
+def on_a_gpu(bench: Bench) -> Iterator[Row]:
+    """Through `analyze`, with a worker for each core. Its start-up is taken off."""
+    if bench.engine.device != "cuda":
+        return
+
+    def analyze_s(copies: int) -> float:
+        folder = bench.folder / f"gpu{copies}"
+        for number in range(copies):
+            shutil.copytree(bench.diseased[0].parent, folder / "in" / str(number))
+        command = [*ANGIONODE, "analyze", folder / "in", "--out", folder / "out"]
+        return timed(partial(subprocess.run, command, check=True, capture_output=True))
+
+    rate = 10 * len(bench.diseased) / (analyze_s(11) - analyze_s(1))
+    note = f"with {usable_cores()} cores"
+    yield Row("runs a second on a GPU", f"{rate:.1f} / 20", rate / 20, "at least", 1, note)
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

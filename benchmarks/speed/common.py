@@ -35,7 +35,8 @@ class Row:
 
 @dataclass
 class Bench:
-    runs: list[Path]
+    diseased: list[Path]
+    mostly_clear: list[Path]
     folder: Path
     torch_process: Executor
     """The baseline runs apart, so that torch's threads and memory touch no other figure."""
@@ -50,8 +51,8 @@ class Bench:
 
     @cached_property
     def diseased_run(self) -> Path:
-        """The run with most lesions: one without any would skip the measuring and the SEG."""
-        return max(self.runs, key=lambda path: len(process(path, self.engine).analysis.lesions))
+        """A long run with most lesions: one without any would skip the measuring and the SEG."""
+        return max(self.mostly_clear, key=lambda x: len(process(x, self.engine).analysis.lesions))
 
     @cached_property
     def frames(self) -> np.ndarray:
