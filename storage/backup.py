@@ -11,7 +11,7 @@ from storage.errors import StorageError
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.states import RESTORED
 from storage.retention import NOT_KEPT, is_needed, is_only_copy
-from storage.schema import audit, instances, jobs
+from storage.schema import audit, instances, jobs, tokens
 from storage.spool import create_private, remove, sync
 from storage.store import DATABASE_FILE, Store
 
@@ -23,7 +23,8 @@ def back_up(store: Store, target: Path) -> None:
 
     It holds the whole database, and the files that no peer has: unfinished runs, and results
     that are undelivered or were never meant for a peer. Whatever would be sent is set aside in
-    the copy, since it may be delivered, corrected or erased before anyone restores it.
+    the copy, since it may be delivered, corrected or erased before anyone restores it. Nor does
+    it hold API tokens, which may be revoked by then.
     """
     if not store.is_sqlite:
         raise StorageError("Back up PostgreSQL with pg_dump, and then copy the data folder.")
@@ -63,6 +64,7 @@ def _set_aside(copy: Store) -> None:
     with copy.transaction() as db:
         db.execute(move_job("restore", "held").where(is_for_a_peer), aside | {"claim": None})
         db.execute(move_delivery("settle", "failed"), aside)
+        db.execute(tokens.delete())
 
 
 def _forget_spent_files(copy: Store) -> list[str]:

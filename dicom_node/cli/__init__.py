@@ -10,6 +10,7 @@ from dicom_node.cli.backfill import backfill, fetch
 from dicom_node.cli.console import console
 from dicom_node.cli.demo import demo
 from dicom_node.cli.export import export
+from dicom_node.cli.people import people_app, tokens_app
 from dicom_node.cli.serve import serve, worker
 
 app = typer.Typer(
@@ -49,3 +50,5 @@ for _panel, _commands in {
 }.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+for _group in (people_app, tokens_app):
+    app.add_typer(_group, rich_help_panel="Administer")

@@ -3,22 +3,28 @@
 from importlib.metadata import version
 from pathlib import Path
 
+import structlog
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from dicom_node.config import ConfigError
-from dicom_node.console import pages
-from dicom_node.console.api import actions, monitoring, peers, records, session
+from dicom_node.console import pages, people_pages
+from dicom_node.console.api import account, actions, monitoring, peers, people, records, session
 from dicom_node.console.cine import Projector
 from dicom_node.console.guard import Guard
+from dicom_node.console.guessing import Passwords
 from dicom_node.console.sessions import Sessions
+from dicom_node.logs import locate
 from dicom_node.service.node import Node
 from engine.findings.wording import RESEARCH_USE
 from storage.errors import StorageError
+
+log = structlog.get_logger()
 
 
 def create_app(node: Node) -> FastAPI:
@@ -35,25 +41,30 @@ def create_app(node: Node) -> FastAPI:
     )
     app.state.node, app.state.views, app.state.projector = node, {}, Projector(node)
     app.state.sessions = Sessions(node.config.data_dir, node.store)
+    app.state.passwords = Passwords(node.store)
     # This only documents the sign-in. The guard enforces it, on every path not listed as open.
-    bearer = HTTPBearer(auto_error=False, description="The secret that `angionode console` prints.")
+    bearer = HTTPBearer(auto_error=False, description="An API token, or the node's secret.")
     api = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
-    for router in (records.router, actions.router, peers.router):
+    for router in (records.router, actions.router, peers.router, people.router, account.router):
         api.include_router(router)
-    for router in (api, session.router, monitoring.router, pages.router):
+    for router in (api, session.router, monitoring.router, pages.router, people_pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(
         Guard, settings=node.config.console, sessions=app.state.sessions, explain=_explain
     )
-    for kind in (HTTPException, RequestValidationError, StorageError, ConfigError):
+    for kind in (HTTPException, RequestValidationError, StorageError, ConfigError, OperationalError):
         app.add_exception_handler(kind, _explain)
     return app
 
 
 def _explain(request: Request, error: Exception) -> Response:
+    headers = None
     if isinstance(error, HTTPException):
-        status, detail = error.status_code, error.detail
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, OperationalError):
+        log.error("console request failed", error=locate(error))
+        status, detail = 503, "The database cannot be used, as when its disk is full."
     elif isinstance(error, RequestValidationError):
         status = 422
         detail = "\n".join(
@@ -64,5 +75,5 @@ def _explain(request: Request, error: Exception) -> Response:
     else:
         status, detail = 409, str(error)
     if request.url.path.startswith("/api/") or not request.state.caller:
-        return JSONResponse({"detail": detail}, status)
+        return JSONResponse({"detail": detail}, status, headers)
     return pages.render(request, "error", status_code=status, detail=detail)

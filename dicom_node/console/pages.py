@@ -1,6 +1,6 @@
 """The pages. They only read; their buttons call the API."""
 
-import re
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node import records
-from dicom_node.console import display
+from dicom_node.console import display, roles
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.troubles import troubles
@@ -20,9 +20,12 @@ from engine.findings import study_wording, wording
 from storage.errors import StorageError
 from storage.queue import states
 from storage.records import delivery, history
+from storage.records.people import Role
 from storage.status import failed_jobs
 
 AT_A_GLANCE = 6
+_role: ContextVar[Role] = ContextVar("role", default="reader")
+"""Of the visitor whose page is being drawn. A macro sees none of a page's own values."""
 
 router = APIRouter(include_in_schema=False)
 templates = Environment(
@@ -36,6 +39,7 @@ templates = Environment(
 )
 templates.globals.update(wording=wording, display=display, states=states)
 templates.globals.update(words=study_wording, content=content, tree_svg=tree.tree_svg)
+templates.globals["may"] = lambda call: roles.may(_role.get(), call)
 templates.tests["empty_box"] = display.is_empty_box
 templates.filters.update(
     sentence=wording.sentence,
@@ -45,15 +49,10 @@ templates.filters.update(
 
 
 def render(request: Request, name: str, status_code: int = 200, **values: Any) -> Response:
-    config = request.app.state.node.config
+    config, caller = request.app.state.node.config, request.state.caller
+    _role.set(caller.role if caller else "reader")
     html = templates.get_template(f"{name}.html").render(request=request, config=config, **values)
     return HTMLResponse(html, status_code)
-
-
-@router.get("/sign-in")
-def sign_in(request: Request, then: str = "/") -> Response:
-    is_own_page = re.fullmatch(r"(/[a-z0-9]+)+", then)
-    return render(request, "sign_in", then=then if is_own_page else "/")
 
 
 @router.get("/")

@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 
 from dicom_node.console.links import Tickets
 from dicom_node.console.secret import read_secret
-from storage.records import people
+from storage.records import people, tokens
 from storage.records.people import Person, Role
 from storage.schema import Row
 from storage.store import Store
@@ -22,6 +22,7 @@ SESSION_S = 12 * 3600
 class Caller:
     person: Person | None = None
     """None for whoever has the secret."""
+    token_id: int | None = None
 
     @property
     def role(self) -> Role:
@@ -68,7 +69,7 @@ class Sessions:
         """None for a stranger. Asks the database each time, so that changes hold at once."""
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return Caller() if self.is_secret(offered) else None
+            return self._bearer(offered.strip())
         session = self._open.get(request.cookies.get(self.cookie_name, ""))
         if not (session and time.time() < session.ends_at and self.is_secret(session.secret)):
             return None
@@ -78,3 +79,9 @@ class Sessions:
         if account and account.password_hash == session.account.password_hash:
             return Caller(people.person_of(account))
         return None
+
+    def _bearer(self, offered: str) -> Caller | None:
+        if self.is_secret(offered):
+            return Caller()
+        account = tokens.holder(self._store, offered)
+        return Caller(people.person_of(account), account.token_id) if account else None

@@ -40,11 +40,16 @@ class Visitor:
         return self.caller.person if self.caller else None
 
     @property
+    def token_id(self) -> int | None:
+        return self.caller.token_id if self.caller else None
+
+    @property
     def actor(self) -> str:
         """Who the audit trail names."""
         if self.person is None:
             return f"console ({self.address})"
-        return f"{self.person.name} ({self.person.login}, {self.address})"
+        token = f", token {self.token_id}" if self.token_id else ""
+        return f"{self.person.name} ({self.person.login}{token}, {self.address})"
 
     @property
     def store(self) -> Store:

@@ -1,4 +1,4 @@
-"""Signing a browser in and out. Other programs send the secret as a bearer token instead."""
+"""Signing a browser in and out. Other programs send a bearer token instead."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from dicom_node.console.api.shapes import Body, Done
 from dicom_node.console.sessions import Caller
 from dicom_node.console.visit import Visit
 from storage.records import people
+from storage.schema import Row
 
 router = APIRouter(prefix="/api/session", tags=["Session"])
 log = structlog.get_logger()
@@ -42,21 +43,14 @@ def sign_in(visit: Visit, request: Request, response: Response, offered: Credent
                 403, "This link has been used or has run out. `angionode console` prints a new one."
             )
     elif offered.login is not None:
-        account = people.verify(visit.store, offered.login, offered.password)
+        account = request.app.state.passwords.check(offered.login, offered.password, visit.address)
         if account is None:
             raise HTTPException(403, "The login or the password is wrong.")
         visit = replace(visit, caller=Caller(people.person_of(account)))
     elif not sessions.is_secret(offered.secret):
         log.warning("wrong secret at sign-in", by=visit.actor)
         raise HTTPException(403, "That is not this node's secret.")
-    is_tls = request.headers.get("origin", request.url.scheme).startswith("https")
-    response.set_cookie(
-        sessions.cookie_name,
-        sessions.start(account),
-        httponly=True,
-        samesite="strict",
-        secure=is_tls,
-    )
+    start_session(request, response, account)
     visit.note_access("sign-in")
     return Done(message="Signed in.")
 
@@ -68,3 +62,17 @@ def sign_out(request: Request, response: Response) -> Done:
     sessions.end(request)
     response.delete_cookie(sessions.cookie_name)
     return Done(message="Signed out.")
+
+
+def start_session(request: Request, response: Response, account: Row | None) -> None:
+    """In place of any that the browser had."""
+    sessions = request.app.state.sessions
+    sessions.end(request)
+    is_tls = request.headers.get("origin", request.url.scheme).startswith("https")
+    response.set_cookie(
+        sessions.cookie_name,
+        sessions.start(account),
+        httponly=True,
+        samesite="strict",
+        secure=is_tls,
+    )

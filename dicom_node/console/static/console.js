@@ -60,15 +60,16 @@ document.addEventListener("submit", async (event) => {
   const chosen = (text, name) => form.elements[name]?.value ?? text;
   if (ask && !confirm(ask.replace(/\{(\w+)\}/g, chosen))) return;
   const button = form.querySelector("button");
+  const problem = form.querySelector(".problem");
+  problem?.replaceChildren();
   button.disabled = true;
   try {
     const [method, url] = api.split(" ");
     const reply = await call(method, url, bodyOf(form, method));
-    form.dispatchEvent(new Event("done"));
+    form.dispatchEvent(new CustomEvent("done", { detail: reply }));
     if (then) return location.assign(then === "job" ? `/jobs/${reply.job_id}` : then);
     toast(reply.message);
   } catch (error) {
-    const problem = form.querySelector(".problem");
     if (problem) problem.textContent = error.message;
     else toast(error.message, true);
   } finally {
@@ -82,7 +83,7 @@ async function refresh() {
   if (!live.length || document.hidden) return;
   const response = await fetch(location.href).catch(() => null);
   if (response?.redirected) return leave();
-  if (response?.status === 404) return location.reload();
+  if ([403, 404].includes(response?.status)) return location.reload();
   const html = response?.ok && (await response.text().catch(() => null));
   document.getElementById("offline").hidden = Boolean(html);
   if (!html) return;

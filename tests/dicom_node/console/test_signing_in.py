@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from dicom_node.cli import app
 from dicom_node.console import guard, links
 from dicom_node.console.secret import SECRET_FILE, read_secret
-from harness.console import ANY_PORT, Client, chromium, running_site
+from harness.console import ANY_PORT, Client, chromium, running_site, sign_in_as
 from harness.disks import fill, small_disk
 from harness.node import NodeProcess, all_jobs
 from harness.pacs import send, tiny_run, wait_until
@@ -113,12 +113,15 @@ def test_signing_in_and_looking_work_on_a_full_disk(tmp_path):
         Client(site.address) as visitor,
     ):
         assert send(site.node.receiver.port, tiny_run(tmp_path / "run.dcm")) == 0
+        sign_in_as(site, "early", role="administrator")
         fill(disk)
+        person = sign_in_as(site, "early")
         assert follow(command(tmp_path).stdout) == 200
         assert visitor.post("/api/session", json={"secret": site.secret}).ok
         for path in ("/", "/jobs", f"/jobs/{all_jobs(site.node.store)[0].id}"):
-            assert visitor.get(path).status_code == 200
-        assert not site.api.get("/api/audit?q=sign-in").json()["rows"]
+            assert visitor.get(path).status_code == person.get(path).status_code == 200
+        assert len(site.api.get("/api/audit?q=sign-in").json()["rows"]) == 1
+        assert "disk is full" in person.delete("/api/people/early").json()["detail"]
 
 
 def test_a_link_in_the_history_does_not_undo_a_sign_out(site, browser):
