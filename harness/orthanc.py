@@ -35,6 +35,10 @@ class Orthanc:
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         return json.loads(self.fetch(path, data))
 
+    def put(self, path, body):
+        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), method="PUT")
+        DIRECT.open(request, timeout=60).close()
+
     def upload(self, file):
         return self.post("/instances", file.read_bytes())
 

@@ -109,31 +109,16 @@ def fetch(
     config: ConfigOption = None,
 ) -> None:
     """Fetch a job's run from a PACS again, after retention or a restore has removed it."""
-    from dicom_node.backfill.archive import Archive, SetUpError
-    from dicom_node.backfill.fetching import Fetcher
+    from dicom_node.backfill.refetch import refetch, sender_of
     from dicom_node.logs import silence_libraries
-    from dicom_node.network.outgoing import PeerError
     from storage.records.history import get_job
 
     silence_libraries()
     with administration(config) as operations:
-        store, settings = operations.store, operations.config
-        run = get_job(store, job)
-        senders = (each.name for each in settings.peers if each.ae_title == run.source)
-        source = _source(settings, peer or next(senders, run.source), method)
-        archive = Archive(settings, source, FETCH_TIMEOUT_S)
-        operations.note("fetch", job, f"from {source.name}")
-        try:
-            fetcher = Fetcher(store, archive, {}, method == "move")
-            fetcher.fetch_run(run.study_uid, run.sop_instance_uid)
-        except (PeerError, SetUpError) as error:
-            raise fail(f"Cannot fetch it from {source.name}: {error}") from None
-        is_back = get_job(store, job).file
-    typer.echo(
-        f"The run of job {job} is back."
-        if is_back
-        else f"{source.name} reports it as sent. It is back once a worker has compared it."
-    )
+        run = get_job(operations.store, job)
+        sender = sender_of(operations.config, run)
+        source = _source(operations.config, peer or (sender.name if sender else run.source), method)
+        typer.echo(refetch(operations, run, source, method == "move", FETCH_TIMEOUT_S))
 
 
 def _source(config: "Config", name: str, method: str) -> "Peer":

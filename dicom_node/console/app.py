@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from dicom_node.config import ConfigError
-from dicom_node.console import pages, people_pages
+from dicom_node.console import pages, people_pages, upload_pages
 from dicom_node.console.api import account, actions, monitoring, peers, people, records, session
 from dicom_node.console.cine import Projector
 from dicom_node.console.guard import Guard
@@ -47,13 +47,21 @@ def create_app(node: Node) -> FastAPI:
     api = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
     for router in (records.router, actions.router, peers.router, people.router, account.router):
         api.include_router(router)
-    for router in (api, session.router, monitoring.router, pages.router, people_pages.router):
+    for router in (api, session.router, monitoring.router):
         app.include_router(router)
+    for module in (pages, people_pages, upload_pages):
+        app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(
         Guard, settings=node.config.console, sessions=app.state.sessions, explain=_explain
     )
-    for kind in (HTTPException, RequestValidationError, StorageError, ConfigError, OperationalError):
+    for kind in (
+        HTTPException,
+        RequestValidationError,
+        StorageError,
+        ConfigError,
+        OperationalError,
+    ):
         app.add_exception_handler(kind, _explain)
     return app
 

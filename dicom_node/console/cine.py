@@ -28,6 +28,12 @@ class Cine:
     pixel_aspect: float
 
 
+def was_read(job: Row) -> bool:
+    """By a worker: a run that hangs one would hold up every other visitor's frames."""
+    # Retention takes the folder, and a run that is fetched again does not bring it back.
+    return job.state in FINISHED_JOBS and bool(job.folder or job.model)
+
+
 class Projector:
     """Asks for one frame at a time, which leaves the other cores to receiving and analysis."""
 
@@ -52,8 +58,7 @@ class Projector:
     def _ask(self, job: Row, subject: str, **frame: Any) -> dict[str, Any]:
         if job.file is None:
             raise StorageError("The node does not hold this object's pixels.")
-        # A run that hangs a worker would hold up every other visitor's frames.
-        if job.state not in FINISHED_JOBS or job.folder is None:
+        if not was_read(job):
             raise StorageError("The run can be shown once a worker has read it.")
         return self._reply(job, subject, (self._node.store.spool.path(job.file), frame))
 

@@ -8,7 +8,9 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node import records
+from dicom_node.backfill.refetch import sender_of
 from dicom_node.console import display, roles
+from dicom_node.console.cine import was_read
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.troubles import troubles
@@ -40,7 +42,8 @@ templates = Environment(
 templates.globals.update(wording=wording, display=display, states=states)
 templates.globals.update(words=study_wording, content=content, tree_svg=tree.tree_svg)
 templates.globals["may"] = lambda call: roles.may(_role.get(), call)
-templates.tests["empty_box"] = display.is_empty_box
+templates.globals["sender_of"] = sender_of
+templates.tests.update(empty_box=display.is_empty_box, read=was_read)
 templates.filters.update(
     sentence=wording.sentence,
     **{name: getattr(display, name) for name in ("ago", "clock", "counted", "points")},
@@ -117,11 +120,6 @@ def run(request: Request, visit: Visit, job: NamedJob) -> Response:
         files=visit.files(job),
         detail=detail,
     )
-
-
-@router.get("/upload")
-def upload(request: Request) -> Response:
-    return render(request, "upload")
 
 
 @router.get("/peers")

@@ -7,10 +7,10 @@ from storage.records.people import Role
 _FOR_READERS = re.compile(
     "|".join(
         (
-            r"GET /(upload|docs|account|api/status|api/openapi\.json)?",
+            r"GET /(upload|upload/jobs|docs|account|api/status|api/openapi\.json)?",
             r"GET /(studies|reviews|jobs|api/jobs)(/.*)?",
             r"[A-Z]+ /api/(studies|reviews|account)(/.*)?",
-            r"POST /api/(uploads|jobs/\d+/measure)",
+            r"POST /api/(uploads|jobs/\d+/(measure|fetch))",
         )
     )
 )

@@ -1,4 +1,4 @@
-"""Searching and reading what the store holds. Lists are paged, newest first."""
+"""Searching and reading what the store holds. Lists are paged: exact matches, then the newest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +8,13 @@ import sqlalchemy as sa
 from storage.errors import StorageError
 from storage.queue import outbox
 from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
-from storage.records import delivery
+from storage.records import delivery, search
 from storage.records.current import is_current
 from storage.schema import Row, audit, deliveries, instances, jobs, lesions, results
 from storage.store import Store
 
 PAGE_SIZE = 50
 _LARGEST_ID = 2**31 - 1
-_SEARCHED = ("patient_id", "patient_name", "accession_number", "study_date", "source")
 _SUMMED = ("lesion_count", "occlusion_count", "left_out_count")
 
 
@@ -45,9 +44,12 @@ def search_jobs(
     store: Store, text: str = "", state: str | None = None, page: int = 1, size: int = PAGE_SIZE
 ) -> Page:
     """`state` is a job's state, or "undelivered" for jobs with waiting or failed deliveries."""
-    query = job_rows().order_by(jobs.c.id.desc())
+    query = job_rows()
     if text:
-        query = query.where(_matches(text) | (jobs.c.id == _as_id(text)))
+        is_the_job = jobs.c.id == _as_id(text)
+        query = query.where(search.matches(store, text) | is_the_job)
+        query = query.order_by(is_the_job.desc(), search.names_exactly(text).desc())
+    query = query.order_by(jobs.c.id.desc())
     if state == "undelivered":
         still_open = deliveries.c.state.in_(OPEN_DELIVERIES)
         query = query.where(
@@ -64,8 +66,10 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     is_latest = ~sa.exists().where(
         later.c.study_key == instances.c.study_key, later.c.id > instances.c.id
     )
-    latest = sa.select(instances.c.id).where(is_latest).order_by(instances.c.id.desc())
-    found = _page(store, latest.where(_matches(text)) if text else latest, page, size)
+    latest = sa.select(instances.c.id).where(is_latest)
+    order = [*([search.names_exactly(text).desc()] if text else []), instances.c.id.desc()]
+    latest = latest.where(search.matches(store, text)) if text else latest
+    found = _page(store, latest.order_by(*order), page, size)
 
     # `is_current` speaks of the table itself, so the study's newest object takes the alias.
     newest = instances.alias()
@@ -78,7 +82,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
         .subquery()
     )
     job, counts = members.c, members.c.is_current
-    about = ("study_key", "study_uid", "issuer", *_SEARCHED, "received_at")
+    about = ("study_key", "study_uid", "issuer", *search.SEARCHED, "received_at")
     summary = (
         sa.select(
             *(instances.c[name] for name in about),
@@ -91,7 +95,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
         )
         .join_from(instances, members, job.newest_id == instances.c.id)
         .group_by(instances.c.id)
-        .order_by(instances.c.id.desc())
+        .order_by(*order)
     )
     return Page(store.rows(summary), found.number, found.has_next)
 
@@ -131,7 +135,8 @@ def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_S
     if job_id := _as_id(text):
         query = query.filter_by(job_id=job_id)
     elif text:
-        query = query.where(_contains(text, audit.c.actor, audit.c.action, audit.c.detail))
+        is_by = search.spells(store, text, audit.c.actor)
+        query = query.where(is_by | search.contains(text, audit.c.action, audit.c.detail))
     return _page(store, query, page, size)
 
 
@@ -142,21 +147,8 @@ def _page(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:
     return Page(rows[:size], number, len(rows) > size)
 
 
-def _matches(text: str) -> sa.ColumnElement[bool]:
-    """Every word is in some attribute, so that "jane doe" finds DOE^JANE; or it is a UID."""
-    columns = [instances.c[name] for name in _SEARCHED]
-    words = [_contains(word, *columns) for word in text.split()[:10]]
-    uid = text.strip().replace("\0", "")
-    is_uid = (instances.c.study_uid == uid) | (instances.c.sop_instance_uid == uid)
-    return sa.and_(sa.true(), *words) | is_uid
-
-
-def _contains(text: str, *columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    text = text.replace("\0", "")[:200]
-    return sa.or_(*(column.icontains(text, autoescape=True) for column in columns))
-
-
 def _as_id(text: str) -> int:
-    """The number that the text spells, or 0, which no row has."""
+    """The number that the text spells, with or without "Job", or 0, which no row has."""
+    text = text.lower().removeprefix("job").strip()
     is_id = text.isascii() and text.isdigit() and len(text) <= 10 and int(text) <= _LARGEST_ID
     return int(text) if is_id else 0

@@ -6,15 +6,19 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
+from dicom_node.backfill.refetch import refetch, sender_of
 from dicom_node.config.values import Names
 from dicom_node.console.api.shapes import Body, Done
 from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.service.operations import is_disk_full
 from engine.findings import Box
+from storage.errors import StorageError
 from storage.spool import create_private, remove
 
 RAW_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+FETCH_TIMEOUT_S = 25
+"""Of the PACS's silence. A proxy usually waits a minute, and there may be two tries."""
 
 router = APIRouter(tags=["Acting"])
 
@@ -77,6 +81,24 @@ def reanalyse(visit: Visit, job: NamedJob, order: Reanalysis | None = None) -> D
     """Analyses the whole run again with the present model, as a new job."""
     job_id = visit.operations.reanalyse(job.id, send=bool(order and order.send))
     return Done(message=f"Queued as job {job_id}.", job_id=job_id)
+
+
+@router.post("/jobs/{job_id}/fetch")
+def fetch(visit: Visit, job: NamedJob) -> Done:
+    """Asks the peer that sent the run for it again, after retention or a restore removed it."""
+    config = visit.node.config
+    peer = sender_of(config, job)
+    if job.file:
+        return Done(message=f"The node holds the run of job {job.id}.")
+    if peer is None:
+        raise HTTPException(409, "The run did not come from a peer that has a port.")
+    # C-GET needs nothing of the PACS's configuration, but not every PACS offers it.
+    try:
+        return Done(message=refetch(visit.operations, job, peer, False, FETCH_TIMEOUT_S))
+    except StorageError:
+        if peer not in config.callers:
+            raise
+    return Done(message=refetch(visit.operations, job, peer, True, FETCH_TIMEOUT_S))
 
 
 @router.post("/jobs/{job_id}/resend")

@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse
 
 from dicom_node.console import studies
 from dicom_node.console.api import shapes
+from dicom_node.console.cine import was_read
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.export import lesions_csv
 from dicom_node.studies import files_of, study_from
@@ -61,7 +62,7 @@ def study_report(visit: Visit, job: NamedJob) -> Response:
     """The study's report, as it stands now."""
     runs = studies.read_study(visit.store, job.id).runs
     # A run that hangs a worker would hang the report too.
-    files = files_of(visit.store, (run for run in runs if run.folder))
+    files = files_of(visit.store, (run for run in runs if was_read(run)))
     pdf = visit.projector.report(job, study_from(visit.store, job.study_uid, runs), files)
     visit.operations.note("download", job.id, "report.pdf")
     disposition = f'attachment; filename="study-{job.id}-report.pdf"'

@@ -22,7 +22,7 @@ export async function call(method, url, body) {
     method,
     headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
-  }).catch(() => Promise.reject(new Error("The node does not answer.")));
+  }).catch((cause) => Promise.reject(new Error("The node does not answer.", { cause })));
   if (response.status === 401) leave();
   // The node always answers in JSON, so anything else is a proxy's page.
   const reply = await response.json().catch(() => null);

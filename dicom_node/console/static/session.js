@@ -14,6 +14,9 @@ async function check() {
   if (response?.status === 401) leave();
 }
 
+// What a tab keeps, such as the names of uploaded files, ends with the session.
+if (!signOut) sessionStorage.clear();
+
 if (signOut) {
   const tabs = new BroadcastChannel("signed out");
   tabs.onmessage = leave;

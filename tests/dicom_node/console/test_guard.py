@@ -10,7 +10,6 @@ from harness.console import Client, running_site
 from harness.node import all_jobs, files_in
 
 
-
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     console = {"max_upload_mb": 0.1, "allowed_hosts": ["Console.example"]}

@@ -20,6 +20,7 @@ READERS_OWN = ("/api/studies", "/api/reviews", "/api/account")
 READERS_CALLS = {
     *("GET /", "GET /upload", "GET /docs", "GET /account", "GET /api/openapi.json"),
     *("GET /api/status", "POST /api/uploads", "POST /api/jobs/9999/measure"),
+    *("GET /upload/jobs", "POST /api/jobs/9999/fetch"),
 }
 
 
@@ -44,7 +45,9 @@ def attempt(site, login, password=PASSWORD):
 
 
 def token_of(site, client):
-    return Client(site.address, client.post("/api/account/tokens", json={"label": "x"}).json()["token"])
+    return Client(
+        site.address, client.post("/api/account/tokens", json={"label": "x"}).json()["token"]
+    )
 
 
 def test_every_route_refuses_a_stranger_and_a_reader_unless_it_is_theirs(site):
@@ -112,7 +115,9 @@ def test_a_new_password_needs_the_old_and_ends_the_other_sessions(site):
 def test_a_token_is_revoked_by_its_owner_or_an_administrator_and_makes_no_other(site):
     owner, other = sign_in_as(site, "owner"), sign_in_as(site, "other")
     made = [token_of(site, owner), token_of(site, owner)]
-    made.append(Client(site.address, command(site, "tokens", "add", "owner", "cron").stdout.strip()))
+    made.append(
+        Client(site.address, command(site, "tokens", "add", "owner", "cron").stdout.strip())
+    )
     listed = json.loads(command(site, "tokens", "list", "--json").stdout)
     first, second, third = (token["id"] for token in listed if token["login"] == "owner")
     assert made[0].post("/api/account/tokens", json={"label": "x"}).status_code == 403

@@ -1,0 +1,45 @@
+import random
+
+from harness.queue import arrive
+from storage import audit
+from storage.records import history
+
+NAMES = ("DOE^JANE", "MÜLLER^JÖRG", "MUELLER^Hans", "Strauß^Zoë", "O'BRIEN^DOUGLAS", "ŁUKASZ^İPEK")
+FOUND = {
+    **dict.fromkeys(("Doe, Jane", "DOE^JANE", "doe,jane", "doe", "2024-01-31", "2024-01"), (1,)),
+    **dict.fromkeys(("Müller", "mueller", "Mu\u0308ller"), (3, 2)),
+    **dict.fromkeys(("muller", "jorg", "Müller, Jörg 1999-12-31"), (2,)),
+    **dict.fromkeys(("STRAUSS", "strauß", "zoe"), (4,)),
+    "o\u2019brien": (5,),
+    **dict.fromkeys(("lukasz ipek", "İpek"), (6,)),
+    **dict.fromkeys(("2024-01-30", "miller", "d*e", "d.e", "[a-z]", "\\", "(", "?", ","), ()),
+}
+
+
+def test_a_name_or_a_date_is_found_as_shown_and_as_typed(store):
+    dates = {1: "20240131", 2: "1999.12.31"}
+    for n, name in enumerate(NAMES, 1):
+        arrive(store, f"1.{n}", patient_name=name, study_uid=f"9.{n}", study_date=dates.get(n, ""))
+    for text, expected in FOUND.items():
+        assert tuple(job.id for job in history.search_jobs(store, text).rows) == expected, text
+        assert tuple(x.job_id for x in history.search_studies(store, text).rows) == expected, text
+    audit.note(store, "Özlem Çelik (oc, ::1)", "view")
+    assert [entry.action for entry in history.search_audit(store, "ozlem çelik").rows] == ["view"]
+
+
+def test_any_name_is_found_by_itself_in_either_case(store):
+    draw = random.Random(0)
+    letters = [*map(chr, range(0x21, 0x7F)), *"äÖßẞİıŉǅςΣЖёệ山田ﾔがक़\u0308\u2019"]
+    for number in range(1, 41):
+        name = "".join(draw.choices(letters[-40:] if number % 2 else letters, k=6))
+        job_id = arrive(store, f"1.{number}", patient_name=name).job_id
+        for text in (name, name.lower()):
+            assert job_id in [job.id for job in history.search_jobs(store, text).rows], text
+
+
+def test_the_job_of_that_number_comes_first_and_then_the_patient_of_that_id(store):
+    for n, patient_id in enumerate(("2", "P", "12", "22"), 1):
+        arrive(store, f"1.{n}", patient_id=patient_id)
+    assert [job.id for job in history.search_jobs(store, "2", size=3).rows] == [2, 1, 4]
+    assert [job.id for job in history.search_jobs(store, "Job 2").rows] == [2]
+    assert [x.patient_id for x in history.search_studies(store, "2", size=2).rows] == ["2", "22"]
