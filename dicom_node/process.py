@@ -26,16 +26,13 @@ from dicom_node.reading.support import is_own_result, missing_uid, why_not_angio
 from dicom_node.results.outcome import Outcome, StudyOutcome
 from dicom_node.results.window import display_grey
 from engine.errors import RequestError, UnreadableError
-from engine.findings import Analysis, Box, Extent
+from engine.findings import Analysis, Box, Extent, scale
 from engine.findings.lesion import identified
 from engine.findings.run import Calibration, Run
 from engine.findings.study import Study
 
 if TYPE_CHECKING:
     from engine.pipeline import Engine
-
-PLAUSIBLE_ARTERY_MM = (0.8, 7.0)
-"""A healthy stretch, from a branch too fine to measure to a very large left main or vein graft."""
 
 
 @dataclass(frozen=True)
@@ -106,25 +103,14 @@ def analyse_source(
         if not is_given and "PerFrameFunctionalGroupsSequence" in header:
             analysis = replace(analysis, calibration=_calibration_in_frames(header, analysis))
     notes = []
-    if doubt := _why_not_to_scale(analysis):
+    if doubt := scale.misfit(analysis):
         analysis = replace(analysis, calibration=None)
-        notes.append(doubt)
+        notes.append(f"Lengths are in pixels, since the pixel size {doubt}.")
     if header is not None and (keyword := missing_uid(header)):
         notes.append(f"No DICOM objects can be made, since the file has no {keyword}.")
     if notes and analysis.status == "analysed":
         analysis = replace(analysis, detail=" ".join(notes))
     return _outcome(replace(source, run=run), analysis)
-
-
-def _why_not_to_scale(analysis: Analysis) -> str | None:
-    """The arteries themselves are the last check of a pixel size."""
-    measured = [x.measurement for x in (*analysis.lesions, *analysis.left_out) if x.measurement]
-    widest_mm = analysis.to_mm(max(x.reference_px for x in measured)) if measured else None
-    low, high = PLAUSIBLE_ARTERY_MM
-    if widest_mm is None or low <= widest_mm <= high:
-        return None
-    size = "narrow" if widest_mm < low else "wide"
-    return f"Lengths are in pixels, since the pixel size makes the artery too {size} to be true."
 
 
 def reopen(blob: Blob, analysis: Analysis) -> Outcome:

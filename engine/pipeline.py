@@ -80,6 +80,12 @@ class Engine:
                 return replace(analysis, lesions=(self._boxed(run, beat.key, box),))
             return self._search(analysis, run, beat, pool)
 
+    def examiner(self, run: Run, index: int) -> Examiner:
+        """Reads one frame once, for any number of a person's boxes and clicks on it."""
+        frames = LazyFrames(len(run.frames), lambda n: without_graphics(run.frames[n]))
+        film = self._still(replace(run, frames=frames), index)
+        return Examiner(film, self.segment_lumen, self.options.method)
+
     def propose(self, frame: Frame, min_score: float | None = None) -> tuple[Proposal, ...]:
         """The suspect places of a frame with square pixels, whatever it shows."""
         spec = self._specs[self._proposer]

@@ -91,3 +91,10 @@ def chromium(without=None):
         yield driver.chromium.launch(
             executable_path=program("chromium"), args=flags, ignore_default_args=without
         )
+
+
+def on_picture(page, point):
+    """Where on the screen a run's page shows this point of the source image."""
+    place = "([x, y]) => new DOMPoint(x, y).matrixTransform(image.getScreenCTM()).toJSON()"
+    at = page.evaluate(place, list(point))
+    return at["x"], at["y"]

@@ -10,15 +10,15 @@ from engine.findings.sighting import StudyRun
 from engine.findings.study import Study
 
 
-def study_outcome(outcomes):
+def study_outcome(outcomes, signature=None):
     runs = tuple(StudyRun(view_of(x.header), x.analysis) for x in outcomes)
-    study = Study(outcomes[0].header.StudyInstanceUID, runs)
+    study = Study(outcomes[0].header.StudyInstanceUID, runs, signature)
     return StudyOutcome(study, outcomes[-1].header, {x.header.SOPInstanceUID: x for x in outcomes})
 
 
-def study_files(outcomes, folder, kinds=STUDY_DEFAULTS, **options):
+def study_files(outcomes, folder, kinds=STUDY_DEFAULTS, signature=None, **options):
     folder.mkdir(parents=True, exist_ok=True)
-    return write_study(study_outcome(outcomes), folder, kinds, **options)
+    return write_study(study_outcome(outcomes, signature), folder, kinds, **options)
 
 
 def by_kind(objects):

@@ -14,13 +14,24 @@ from starlette.exceptions import HTTPException
 
 from dicom_node.config import ConfigError
 from dicom_node.console import pages, people_pages, upload_pages
-from dicom_node.console.api import account, actions, monitoring, peers, people, records, session
+from dicom_node.console.api import (
+    account,
+    actions,
+    monitoring,
+    peers,
+    people,
+    records,
+    reviews,
+    session,
+)
 from dicom_node.console.cine import Projector
+from dicom_node.console.gauge import Gauge
 from dicom_node.console.guard import Guard
 from dicom_node.console.guessing import Passwords
 from dicom_node.console.sessions import Sessions
 from dicom_node.logs import locate
 from dicom_node.service.node import Node
+from engine.errors import RequestError
 from engine.findings.wording import RESEARCH_USE
 from storage.errors import StorageError
 
@@ -40,13 +51,14 @@ def create_app(node: Node) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.node, app.state.views, app.state.projector = node, {}, Projector(node)
+    app.state.gauge = Gauge(node)
     app.state.sessions = Sessions(node.config.data_dir, node.store)
     app.state.passwords = Passwords(node.store)
     # This only documents the sign-in. The guard enforces it, on every path not listed as open.
     bearer = HTTPBearer(auto_error=False, description="An API token, or the node's secret.")
     api = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
-    for router in (records.router, actions.router, peers.router, people.router, account.router):
-        api.include_router(router)
+    for module in (records, reviews, actions, peers, people, account):
+        api.include_router(module.router)
     for router in (api, session.router, monitoring.router):
         app.include_router(router)
     for module in (pages, people_pages, upload_pages):
@@ -58,6 +70,7 @@ def create_app(node: Node) -> FastAPI:
     for kind in (
         HTTPException,
         RequestValidationError,
+        RequestError,
         StorageError,
         ConfigError,
         OperationalError,
@@ -81,7 +94,7 @@ def _explain(request: Request, error: Exception) -> Response:
             for problem in error.errors()
         )
     else:
-        status, detail = 409, str(error)
+        status, detail = 422 if isinstance(error, RequestError) else 409, str(error)
     if request.url.path.startswith("/api/") or not request.state.caller:
         return JSONResponse({"detail": detail}, status, headers)
     return pages.render(request, "error", status_code=status, detail=detail)

@@ -55,12 +55,15 @@ class Projector:
     def close(self) -> None:
         self._decoder.close()
 
-    def _ask(self, job: Row, subject: str, **frame: Any) -> dict[str, Any]:
+    def file(self, job: Row) -> Path:
         if job.file is None:
             raise StorageError("The node does not hold this object's pixels.")
         if not was_read(job):
             raise StorageError("The run can be shown once a worker has read it.")
-        return self._reply(job, subject, (self._node.store.spool.path(job.file), frame))
+        return self._node.store.spool.path(job.file)
+
+    def _ask(self, job: Row, subject: str, **frame: Any) -> dict[str, Any]:
+        return self._reply(job, subject, (self.file(job), frame))
 
     def _reply(self, job: Row, subject: str, question: object) -> dict[str, Any]:
         with self._lock:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
 from dicom_node.results import curve
-from engine.findings import Measurement, Point
+from engine.findings import Analysis, Measurement, Point, wording
+from engine.findings.record import USUAL_MIN_DS_PERCENT
 from engine.findings.run import Calibration
 from storage.schema import Row, now
 
@@ -69,6 +70,18 @@ def ago(at: datetime) -> str:
 def is_empty_box(job: Row) -> bool:
     """A box is the visitor's guess, so without a figure or an occlusion it is no finding."""
     return bool(job.box) and job.worst_ds_percent is None and not job.occlusion_count
+
+
+def is_healthy_box(job: Row) -> bool:
+    """As `wording.is_healthy_box`, from a list's columns."""
+    ds_percent = job.worst_ds_percent
+    return bool(job.box) and ds_percent is not None and ds_percent < USUAL_MIN_DS_PERCENT
+
+
+def numbers(analysis: Analysis) -> dict[str, int]:
+    """By id. A healthy vessel in a box is no lesion, so it has none."""
+    lesions = () if wording.is_healthy_box(analysis) else analysis.lesions
+    return {lesion.id: number for number, lesion in enumerate(lesions, 1)}
 
 
 def downloads(names: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -4,13 +4,14 @@ from contextvars import ContextVar
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node import records
 from dicom_node.backfill.refetch import sender_of
-from dicom_node.console import display, roles
+from dicom_node.console import display, editing, roles
 from dicom_node.console.cine import was_read
+from dicom_node.console.desk import Desk
 from dicom_node.console.studies import read_study
 from dicom_node.console.throughput import throughput
 from dicom_node.console.troubles import troubles
@@ -21,7 +22,7 @@ from dicom_node.studies import run_id, study_from
 from engine.findings import study_wording, wording
 from storage.errors import StorageError
 from storage.queue import states
-from storage.records import delivery, history
+from storage.records import delivery, history, reviews, worklist
 from storage.records.people import Role
 from storage.status import failed_jobs
 
@@ -76,8 +77,21 @@ def overview(request: Request, visit: Visit) -> Response:
 @router.get("/studies")
 def studies(request: Request, visit: Visit, q: str = "", page: int = 1) -> Response:
     found = history.search_studies(visit.store, q.strip(), page)
-    sent = delivery.of_studies(visit.store, [study.study_key for study in found.rows])
-    return render(request, "studies", page=found, q=q, sent=sent)
+    keys = [study.study_key for study in found.rows]
+    sent, reviewed = delivery.of_studies(visit.store, keys), worklist.of_studies(visit.store, keys)
+    return render(request, "studies", page=found, q=q, sent=sent, reviewed=reviewed)
+
+
+@router.get("/reviews")
+def to_review(request: Request, visit: Visit, page: int = 1) -> Response:
+    return render(request, "worklist", page=worklist.worklist(visit.store, page))
+
+
+@router.get("/reviews/{job_id}")
+def go_on_reviewing(visit: Visit, job: NamedJob) -> Response:
+    lesion = read_study(visit.store, job.id).to_judge()
+    path = f"/jobs/{lesion.job_id}#frame-{lesion.frame}" if lesion else f"/studies/{job.id}"
+    return RedirectResponse(path, 303)
 
 
 @router.get("/studies/{job_id}")
@@ -86,7 +100,17 @@ def study(request: Request, visit: Visit, job: NamedJob) -> Response:
     found = read_study(visit.store, job.id)
     record = study_from(visit.store, job.study_uid, found.runs)
     job_ids = {run_id(run): run.id for run in found.runs}
-    return render(request, "study", job=job, study=found, record=record, job_ids=job_ids)
+    return render(
+        request,
+        "study",
+        job=job,
+        study=found,
+        record=record,
+        job_ids=job_ids,
+        signer=visit.person,
+        revision=reviews.revision(found.runs),
+        recipients=reviews.recipients(visit.store, job.study_key),
+    )
 
 
 @router.get("/jobs")
@@ -102,21 +126,35 @@ def jobs(
 
 
 @router.get("/jobs/{job_id}")
-def run(request: Request, visit: Visit, job: NamedJob) -> Response:
+def run(request: Request, visit: Visit, job: NamedJob, draft: str = "") -> Response:
+    """With a `draft`, as a drag that is still under way would leave it."""
     visit.note_view(job)
     try:
         cine, why_no_cine = visit.projector.cine(job), None
     except StorageError as error:
         cine, why_no_cine = None, str(error)
-    detail = history.job_detail(visit.store, job.id)
+    detail, study = history.job_detail(visit.store, job.id), read_study(visit.store, job.id)
+    stored, desk = editing.read_review(visit, job), None
+    analysis = stored.result if stored else records.read(visit.store, job.id)
+    if stored and cine and job.id in [run.id for run in study.runs]:
+        signed = reviews.signature_of(visit.store, study.runs)
+        desk = Desk(
+            stored,
+            editing.author(visit),
+            signed.name if signed else None,
+            study.to_judge(but_not=job.id),
+        )
+        if draft:
+            analysis = editing.drafted(visit, job, stored, draft)
     return render(
         request,
         "run",
         job=job,
-        study=read_study(visit.store, job.id),
+        study=study,
+        desk=desk,
         cine=cine,
         why_no_cine=why_no_cine,
-        analysis=records.read(visit.store, job.id),
+        analysis=analysis,
         files=visit.files(job),
         detail=detail,
     )

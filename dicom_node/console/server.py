@@ -116,5 +116,5 @@ def _serve(
     )
     config.load()
     config.ssl = tls
-    with closing(app.state.projector):
+    with closing(app.state.projector), closing(app.state.gauge):
         Server(config).run([listener])

@@ -27,6 +27,10 @@ class Study:
             if other.instance_id == job.instance_id or (uid and other.sop_instance_uid == uid)
         ]
 
+    def to_judge(self, but_not: int | None = None) -> Row | None:
+        """The worst lesion that no one has judged, outside the job with that id."""
+        return next((x for x in self.lesions if not x.review and x.job_id != but_not), None)
+
     def current_of(self, job: Row) -> Row | None:
         """None once the run has moved to another patient."""
         return next((other for other in self.jobs_of_run(job) if other.is_current), None)

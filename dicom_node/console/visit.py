@@ -10,6 +10,7 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy.exc import OperationalError
 
 from dicom_node.console.cine import Projector
+from dicom_node.console.gauge import Gauge
 from dicom_node.console.sessions import Caller
 from dicom_node.service.node import Node
 from dicom_node.service.operations import Operations
@@ -33,6 +34,7 @@ class Visitor:
     """None on the paths that need no sign-in."""
     views: dict[tuple[str, int], float]
     projector: Projector
+    gauge: Gauge
 
     @property
     def person(self) -> Person | None:
@@ -85,7 +87,9 @@ class Visitor:
 async def _visitor(request: Request) -> Visitor:
     address = request.client.host if request.client else "unknown"
     state = request.app.state
-    return Visitor(state.node, address, request.state.caller, state.views, state.projector)
+    return Visitor(
+        state.node, address, request.state.caller, state.views, state.projector, state.gauge
+    )
 
 
 Visit = Annotated[Visitor, Depends(_visitor)]

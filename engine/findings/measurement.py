@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from engine.findings.shapes import Outline, Point
 
 Method = Literal["profile", "skeleton"]
@@ -57,6 +59,15 @@ class Measurement:
     def centreline(self) -> tuple[Point, ...]:
         count = len(self.lumen) // 2
         return tuple(map(_between, self.lumen[:count], self.lumen[::-1]))
+
+    @property
+    def end_references_px(self) -> tuple[float, float]:
+        """The reference at the lesion's two ends, whether or not the direction of flow is known."""
+        curve = self.curve
+        first, last = np.interp(
+            curve.lesion_span_px, curve.position_px, curve.reference_px
+        ).tolist()
+        return self.proximal_reference_px or first, self.distal_reference_px or last
 
     @property
     def ds_percent(self) -> float:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from engine.anatomy.naming import name_site, votes_at
-from engine.findings import Box, Lesion, Method, Outline, Proposal
+from engine.findings import Box, Lesion, Method, Outline, Point, Proposal
 from engine.findings.shapes import as_box, box_outline
 from engine.measure import Unmeasurable, measure
+from engine.measure.route import stretch_between
 from engine.measure.vessel import SegmentLumen
 from engine.temporal.deciding import decide
 from engine.temporal.film import Film
@@ -36,11 +37,24 @@ class Examiner:
         worst, *_ = self._examine(Proposal(box, 1.0, box_outline(shown)), None)
         return replace(worst, box=shown, score=1.0)
 
+    def artery(self, box: Box, region: Outline | None) -> Lesion:
+        """As `box`, where a person says that it is an artery, and its `region` may say which."""
+        place = Proposal(box, 1.0, region or box_outline(box))
+        worst, *_ = self._examine(place, region)
+        return replace(
+            self._alone(place, region) if worst.reason == "catheter" else worst, score=1.0
+        )
+
+    def between(self, clicks: tuple[Point, Point]) -> Outline:
+        """The region along the vessel that joins two points. Raises Unmeasurable if none does."""
+        frame, aspect = self.film.frames[self.film.key], self.film.pixel_aspect
+        return stretch_between(frame, clicks, self.segment_lumen, aspect)
+
     def _examine(self, suspect: Proposal, region: Outline | None) -> list[Lesion]:
         """Without a `region`, the box alone says which vessel is meant."""
         film = self.film
         if self.method == "skeleton":
-            return [self._by_skeleton(suspect, region)]
+            return [self._alone(suspect, region)]
 
         def look(index: int) -> Look:
             moved = film.moved(suspect, index)
@@ -49,7 +63,8 @@ class Examiner:
         looks = dict(zip(film.frames, self.each(look, film.frames), strict=True))
         return decide(film, suspect, looks)
 
-    def _by_skeleton(self, suspect: Proposal, region: Outline | None) -> Lesion:
+    def _alone(self, suspect: Proposal, region: Outline | None) -> Lesion:
+        """In the key frame, without asking where the vessel lies in the tree."""
         film = self.film
         artery, segments = name_site(votes_at(film.surveys[film.key], film.inside(suspect.region)))
         place = {**vars(suspect), "frame_index": film.key, "artery": artery, "segments": segments}
@@ -60,7 +75,7 @@ class Examiner:
                 self.segment_lumen,
                 region=region,
                 pixel_aspect=film.pixel_aspect,
-                method="skeleton",
+                method=self.method,
             )
         except Unmeasurable as refusal:
             return Lesion(**place, reason=refusal.reason)

@@ -57,7 +57,7 @@ def search_jobs(
         )
     elif state:
         query = query.where(jobs.c.state == state)
-    return _page(store, query, page, size)
+    return page_of(store, query, page, size)
 
 
 def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:
@@ -69,7 +69,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     latest = sa.select(instances.c.id).where(is_latest)
     order = [*([search.names_exactly(text).desc()] if text else []), instances.c.id.desc()]
     latest = latest.where(search.matches(store, text)) if text else latest
-    found = _page(store, latest.order_by(*order), page, size)
+    found = page_of(store, latest.order_by(*order), page, size)
 
     # `is_current` speaks of the table itself, so the study's newest object takes the alias.
     newest = instances.alias()
@@ -137,10 +137,10 @@ def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_S
     elif text:
         is_by = search.spells(store, text, audit.c.actor)
         query = query.where(is_by | search.contains(text, audit.c.action, audit.c.detail))
-    return _page(store, query, page, size)
+    return page_of(store, query, page, size)
 
 
-def _page(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:
+def page_of(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:
     # One row too many shows whether a page follows, without counting the history.
     number = min(max(number, 1), _LARGEST_ID)
     rows = store.rows(query.offset((number - 1) * size).limit(size + 1))

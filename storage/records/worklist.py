@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from storage.queue.states import BUSY_JOBS
 from storage.records.current import is_current
-from storage.records.history import PAGE_SIZE, Page, _page
+from storage.records.history import PAGE_SIZE, Page, page_of
 from storage.records.reviews import is_run
 from storage.schema import Row, instances, jobs, signatures
 from storage.store import Store
@@ -26,7 +26,7 @@ def worklist(store: Store, page: int = 1, size: int = PAGE_SIZE) -> Page:
     query = sa.select(found, *(instances.c[name] for name in _ABOUT))
     query = query.join_from(found, instances, instances.c.id == found.c.newest_id)
     order = found.c.signed_by.is_not(None), found.c.severity.desc(), found.c.newest_id
-    return _page(store, query.order_by(*order), page, size)
+    return page_of(store, query.order_by(*order), page, size)
 
 
 def of_studies(store: Store, study_keys: Collection[int]) -> dict[int, Row]:

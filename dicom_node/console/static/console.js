@@ -90,6 +90,7 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const version = (page) => page.querySelector("[data-version]")?.dataset.version;
   if (version(fresh) !== version(document)) return location.reload();
+  document.dispatchEvent(new CustomEvent("refreshed", { detail: fresh.cloneNode(true) }));
   for (const old of live) {
     const next = fresh.getElementById(old.id);
     if (next && !old.isEqualNode(next) && !old.querySelector(":disabled")) old.replaceWith(next);

@@ -11,7 +11,7 @@ from pydicom import dcmread
 
 from dicom_node.console import cine
 from dicom_node.results.xa import write_xa
-from harness.console import Client, running_site
+from harness.console import Client, running_site, sign_in_as
 from harness.node import settled
 from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage import schema
@@ -249,3 +249,44 @@ def test_a_study_has_its_report_as_a_page_a_record_and_a_pdf(site):
     pdf = site.api.get("/api/studies/1/report.pdf").content
     text = " ".join(pymupdf.open("pdf", pdf)[0].get_text().split())
     assert record["summary"] in text and "Müller, Zoë" in text
+
+
+LINE = [[10, 10], [40, 50]]
+
+
+@pytest.mark.parametrize(
+    ("wish", "why"),
+    [
+        ({"action": "reject"}, "reject takes lesion"),
+        ({"action": "reject", "lesion": "1.2"}, "no lesion with that id"),
+        ({"action": "site", "lesion": "1.2", "segment": "99"}, "segment is one of"),
+        ({"action": "ruler", "frame": 4, "line": LINE}, "frames 1 to 3"),
+        ({"action": "ruler", "frame": 1, "line": [[0, 0], [1e9, 0]]}, "within 64 x 64"),
+        ({"action": "calibrate", "frame": 1, "point": [5, 5]}, "french"),
+        ({"action": "calibrate", "frame": 1, "line": LINE, "length_mm": 100}, "2.000 mm wide"),
+        ({"action": "calibrate", "frame": 1, "line": LINE, "length_mm": 40}, "too wide to be true"),
+        ({"action": "calibrate", "frame": 1, "line": [[0, 0], [5, 0]], "length_mm": 1}, "span 15"),
+        ({"action": "undo", "edit": 1}, "can be undone"),
+    ],
+)
+def test_an_edit_that_makes_no_sense_is_refused_with_a_reason(site, wish, why):
+    reply = site.api.post("/api/reviews/2/edits", json=wish | {"seen": 0})
+    assert reply.status_code == 422 and why in reply.json()["detail"]
+    assert site.api.get("/api/reviews/2").json()["edits"] == []
+
+
+def test_a_known_length_gives_the_scale_and_only_a_person_signs(site, tmp_path):
+    tiny_run(tmp_path / "run.dcm")
+    job_id = site.api.upload(tmp_path / "run.dcm")["job"]["id"]
+    wish = {"action": "calibrate", "frame": 1, "line": LINE, "length_mm": 10, "seen": 0}
+    result = site.api.post(f"/api/reviews/{job_id}/edits", json=wish).json()["result"]
+    assert (result["mm_per_pixel"], result["lesions"][0]["reference_mm"]) == ([0.2, 0.2], 2.4)
+    path = f"/api/studies/{job_id}/signature"
+    seen = {"seen": site.api.get(path).json()["revision"]}
+    assert site.api.post(path, json=seen).status_code == 403
+    with sign_in_as(site) as reader:
+        assert reader.post(path, json=seen).json()["message"] == "Signed. No peer gets this study."
+    pdf = pymupdf.open("pdf", site.api.get(f"/api/studies/{job_id}/report.pdf").content)
+    text = " ".join(" ".join(page.get_text() for page in pdf).split())
+    assert "signed by Jane Doe" in text and "from a known length of 10 mm" in text
+    assert "Unverified" not in text and "Not a cleared medical device" in text

@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 from pydicom import dcmread
 
+from dicom_node import records
 from dicom_node.results.xa import write_xa
-from harness.console import chromium, running_site
+from harness.console import chromium, on_picture, running_site, sign_in_as
 from harness.node import all_jobs, settled
 from harness.pacs import Pacs, send, tiny_run, wait_until
 from storage.records import history
@@ -140,7 +141,7 @@ def test_each_lesion_is_drawn_on_its_own_frame(world, page, tmp_path):
 
 
 @pytest.mark.parametrize("wheel", [0, -200])
-def test_a_dragged_box_is_measured_in_source_pixels_and_not_sent(world, page, tmp_path, wheel):
+def test_a_drawn_ruler_lies_in_source_pixels_and_is_not_sent(world, page, tmp_path, wheel):
     # 64 rows of tall pixels by 96 columns show as 128 by 96.
     frames = np.random.default_rng(0).integers(0, 256, (3, 64, 96), np.uint8)
     job = arrive(world, write_xa(tmp_path / "run.dcm", frames, spacing_mm=(0.6, 0.3)))
@@ -150,6 +151,7 @@ def test_a_dragged_box_is_measured_in_source_pixels_and_not_sent(world, page, tm
     page.keyboard.press("ArrowLeft")
     expect(page.locator("#shown")).to_have_text("2")
     canvas = page.locator("canvas")
+    button(page, "Ruler").click()
     page.locator(".stage").hover()
     unzoomed = canvas.bounding_box()
     page.mouse.wheel(0, wheel)
@@ -159,14 +161,84 @@ def test_a_dragged_box_is_measured_in_source_pixels_and_not_sent(world, page, tm
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x + 20 * zoom, y + 24 * zoom)
     page.mouse.down()
-    page.mouse.move(x - 10 * zoom, y - 8 * zoom)
+    page.mouse.move(x - 10 * zoom, y - 16 * zoom)
     page.mouse.up()
-    expect(page.get_by_text("a box that was drawn by hand")).to_be_visible()
-    expect(page.get_by_text("Not sent to any PACS")).to_be_visible()
-    measured = settled(world.store)[-1]
-    assert (measured.origin, measured.frame_index) == ("measure", 1)
-    assert measured.box == pytest.approx([38, 28, 68, 44], abs=0.5)
-    assert len(world.pacs.stored) == sent
+    expect(page.locator(".ruler text")).to_have_text("15.0 mm")
+    (ruler,) = records.reviewed(world.store, job.id).rulers
+    assert ruler.frame_index == 1
+    assert np.ravel(ruler.line) == pytest.approx([68, 44, 38, 24], abs=0.5)
+    assert settled(world.store) and len(world.pacs.stored) == sent
+
+
+def test_looking_at_a_run_changes_nothing_and_needs_no_scrolling(world, page, tmp_path):
+    job = arrive(world, tiny_run(tmp_path / "run.dcm"))
+    page.set_viewport_size({"width": 960, "height": 700})
+    page.goto(f"/jobs/{job.id}")
+    expect(page.locator("#shown")).to_have_text("3")
+    expect(button(page, "Play")).to_be_in_viewport(ratio=1)
+    canvas = page.locator("canvas")
+    whole = canvas.bounding_box()
+    button(page, "Zoom in").click()
+    page.keyboard.press("+")
+    zoomed = canvas.bounding_box()
+    assert zoomed["width"] == pytest.approx(2.25 * whole["width"], abs=1)
+    x, y = on_picture(page, (32, 32))
+    for held in ("left", "right"):
+        page.mouse.move(x, y)
+        page.mouse.down(button=held)
+        page.mouse.move(x + 40, y + 30)
+        page.mouse.up(button=held)
+    page.mouse.dblclick(x, y)
+    assert canvas.bounding_box()["x"] == pytest.approx(zoomed["x"] + 40, abs=1)
+    expect(canvas).to_have_css("filter", re.compile(r"brightness\(0\.9"))
+    for control in (button(page, "Reset"), page.get_by_label("MLD", exact=True)):
+        control.click()
+        for label in ("Pause", "Play"):
+            page.keyboard.press(" ")
+            expect(page.locator("#play")).to_have_text(label)
+    assert canvas.bounding_box() == whole
+    assert not records.edits_of(world.store, job.id) and all_jobs(world.store)[-1].id == job.id
+
+
+def test_a_run_is_reviewed_by_keyboard_and_no_one_is_overwritten(world, page, tmp_path):
+    job = arrive(world, tiny_run(tmp_path / "run.dcm", cue="two"))
+    page.goto(f"/jobs/{job.id}")
+    chosen, latest = page.locator(".lesion.chosen"), page.locator("#edits .entry").last
+
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    expect(page.locator("#shown")).to_have_text("3")
+    press("ArrowUp")
+    expect(chosen).to_contain_text("Possible occlusion")
+    press("r")
+    expect(latest).to_contain_text("Rejected")
+    expect(page.locator("#shown")).to_have_text("3")
+    press("e")
+    expect(page.get_by_label("Wall 1 at the MLD")).to_be_focused()
+    press("Shift+ArrowUp")
+    expect(chosen.locator(".ds")).not_to_have_text("65%")
+    assert len(records.edits_of(world.store, job.id)) == 1
+    press("Enter")
+    expect(page.locator("#edits")).to_contain_text("Pulled the wall")
+    assert records.reviewed(world.store, job.id).lesions[0].ds_percent < 65
+    press("Control+z")
+    expect(chosen.locator(".ds")).to_have_text("65%")
+    press("s", "ArrowDown", "Tab")
+    expect(page.locator("#edits")).to_contain_text("Changed the site to distal LAD")
+
+    # The page follows the node, unless a colleague is quicker than that.
+    page.route(f"**/jobs/{job.id}", lambda route: route.abort())
+    with sign_in_as(world.site) as colleague:
+        review = colleague.get(f"/api/reviews/{job.id}").json()
+        wish = {"action": "reject", "lesion": review["result"]["lesions"][0]["id"]}
+        colleague.post(f"/api/reviews/{job.id}/edits", json=wish | {"seen": review["revision"]})
+    press("a")
+    expect(page.locator("#toast")).to_contain_text("someone has edited this run meanwhile")
+    page.unroute_all()
+    expect(page.locator("#toast")).to_have_text("Jane Doe has just edited this run.")
+    expect(page.locator(".verdict")).to_contain_text("No lesion after review")
 
 
 def test_an_upload_is_analysed_and_sent_only_when_asked(world, page, tmp_path):
@@ -211,7 +283,7 @@ def test_markup_in_attributes_stays_text_on_every_page(world, page, tmp_path):
     name = '"><hr><script>f()</script>{{7*7}}'
     attributes = {"PatientName": name, "PatientID": "<b id=bold>", "AccessionNumber": "</td><hr>"}
     job = arrive(world, tiny_run(tmp_path / "run.dcm", **attributes))
-    for path in ("/", "/studies", "/jobs", f"/studies/{job.id}", f"/jobs/{job.id}"):
+    for path in ("/", "/reviews", "/studies", "/jobs", f"/studies/{job.id}", f"/jobs/{job.id}"):
         page.goto(path)
         expect(page.get_by_text(name)).to_be_visible()
         assert not page.locator("main script, #bold, hr").count()

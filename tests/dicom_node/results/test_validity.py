@@ -4,6 +4,7 @@ import gzip
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import highdicom as hd
@@ -15,6 +16,8 @@ from dicom_node.process import process
 from dicom_node.results.files import write_results
 from dicom_node.results.instance import item
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, Reference
+from engine.findings.review import Edit, Signature, apply
+from engine.findings.run import Calibration
 from engine.pipeline import Engine
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
 from harness.programs import missing, run
@@ -56,6 +59,39 @@ def real_studies(data, tmp_path_factory):
         objects += study_files(outcomes, out / name)
     assert sum(result.kind == "seg" for result in objects) >= 3
     return objects
+
+
+def signed_study(source, folder, name):
+    """With a rejection, an added lesion and a calibration by the catheter."""
+    outcome, at = process(source, FixedEngine(LESIONS)), datetime(2026, 1, 2, 3, tzinfo=UTC)
+    steps = {
+        "reject": {"lesion": outcome.analysis.lesions[1]},
+        "add": {"lesion": replace(outcome.analysis.lesions[0], id="2.25.1")},
+        "calibrate": {"calibration": Calibration(0.25, 0.25, "catheter", 2.0)},
+    }
+    edits = [Edit(action, name, at, None, **fields) for action, fields in steps.items()]
+    outcome = replace(outcome, analysis=apply(outcome.analysis, edits))
+    return study_files([outcome], folder, signature=Signature(name, at))
+
+
+@pytest.mark.parametrize(
+    ("patient", "character_set", "signer", "written"),
+    [
+        ("Doe^Jane", None, "Jana Müller", "Jana Müller^"),
+        ("Jörg^Jo", "ISO_IR 100", "Zoë Dvořák", "Zoe Dvorak^"),
+        ("山田^太郎", "ISO_IR 192", "a\\b=c^" + "語" * 40, "a b c " + "語" * 19 + "^"),
+    ],
+)
+def test_a_signed_study_is_valid_and_garbles_neither_name(
+    tmp_path, patient, character_set, signer, written
+):
+    source = xa_file(tmp_path / "run", SpecificCharacterSet=character_set, PatientName=patient)
+    objects = signed_study(source, tmp_path / "study", signer)
+    assert [error for result in objects for error in errors_in(result.path)] == []
+    (report,) = (pydicom.dcmread(x.path) for x in objects if x.kind == "sr")
+    assert report.VerifyingObserverSequence[0].VerifyingObserverName == written
+    assert [x.PersonName for x in content_items(report) if x.ValueType == "PNAME"] == [written]
+    assert (report.VerificationFlag, report.PatientName) == ("VERIFIED", patient)
 
 
 def test_dciodvfy_passes_the_results_of_every_real_file(real_results):
@@ -106,11 +142,12 @@ def shape_of(path):
     return report.SOPClassUID, tuple(codes), tuple(tree)
 
 
-def test_pixelmed_passes_every_shape_of_report(real_results, real_studies):
+def test_pixelmed_passes_every_shape_of_report(real_results, real_studies, tmp_path):
     if not PIXELMED.exists():
         missing("libpixelmed-java is not installed")
     # PixelMed takes seconds a report, and reports of one shape pass or fail together.
-    results = *real_results, *real_studies
+    signed = signed_study(xa_file(tmp_path / "run"), tmp_path / "study", "Jane Doe")
+    results = *real_results, *real_studies, *signed
     reports = {shape_of(r.path): r.path for r in results if r.kind.startswith("sr")}
     said = run("java", *NO_XPATH_LIMITS, "-cp", PIXELMED, DRIVER, *reports.values())
     assert said.count("Found Root Template TID_1500") == len(reports) >= 5
