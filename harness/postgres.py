@@ -36,6 +36,15 @@ class Postgres:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(statement)
 
+    def table_bytes(self):
+        """What the files of the node's tables and indexes hold, with those that they replaced."""
+        self.execute("CHECKPOINT")
+        files = (self._folder / "data" / "base").glob("*/[0-9]*")
+        first_of_a_user = 16384
+        return b"".join(
+            file.read_bytes() for file in files if int(file.stem.split("_")[0]) >= first_of_a_user
+        )
+
     def create(self):
         (self._folder / "password").write_text(PASSWORD)
         options = ("-U", "angionode", "--pwfile=password", "--auth=scram-sha-256", "--no-sync")

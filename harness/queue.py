@@ -41,6 +41,12 @@ def arrive(
     return intake.admit(store, instance, "PACS", partial, order, peers)
 
 
+def turn_away(store, uid="1.1", scale=1, **about):
+    about = {"study_uid": "9.1", "patient_id": "P1"} | about
+    instance = Instance(uid, geometry_digest=_digest(scale), **about)
+    return intake.skip(store, instance, "PACS", "skipped by a rule")
+
+
 def decode(store, run):
     known = store.row(schema.instances.select().filter_by(id=run.id))
     digests = {x.name: getattr(known, x.name) for x in fields(Fingerprint)}

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from storage import audit, backup, patients, retention, schema
 from storage.errors import StorageError
-from storage.queue import study_runs
+from storage.queue import study_runs, superseded
 from storage.queue.states import BUSY_JOBS
 from storage.schema import Row, erasures, instances, jobs, studies
 from storage.spool import remove, sync
@@ -94,12 +94,12 @@ def finish(store: Store, backup_dir: Path | None) -> tuple[list[Path], list[Path
     """
     cleaned: list[Path] = []
     failed: list[Path] = []
-    if not store.is_sqlite:
-        return cleaned, failed
     if last := store.rows(sa.select(sa.func.max(erasures.c.id)).filter_by(is_scrubbed=False))[0][0]:
         store.scrub()
         with store.transaction() as db:
             db.execute(erasures.update().where(erasures.c.id <= last), {"is_scrubbed": True})
+    if not store.is_sqlite:
+        return cleaned, failed
     marks = _marks(store)
     if backup_dir:
         try:
@@ -133,6 +133,7 @@ def _require_compared(store: Store, study_keys: sa.Select[Any]) -> None:
 
 def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
     with store.transaction() as db:
+        chosen |= instances.c.id.in_(_superseded_by(db, chosen))
         query = sa.select(jobs.c.id, jobs.c.folder, instances.c.file, instances.c.study_key)
         found = db.execute(query.join(instances).where(chosen).with_for_update()).all()
         marks = sa.select(_MARK, sa.false()).select_from(instances).where(chosen)
@@ -148,6 +149,14 @@ def _erase(store: Store, chosen: sa.ColumnElement[bool], actor: str) -> int:
     _remove(store.spool.root, (name for *_, files in withdrawn.values() for name in files))
     store.spool.discard_jobs({job.id for job in found})
     return count
+
+
+def _superseded_by(db: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[int]:
+    """These are the same runs under an earlier identity, and would count again once alone."""
+    copies = db.execute(sa.select(instances.c.id, instances.c.sop_instance_uid).where(chosen)).all()
+    of_uids = instances.c.sop_instance_uid.in_([copy.sop_instance_uid for copy in copies])
+    by_these = superseded.is_superseded_by([copy.id for copy in copies])
+    return list(db.scalars(sa.select(instances.c.id).where(of_uids, by_these)))
 
 
 def _clean_backup(folder: Path, marks: Collection[str]) -> bool:

@@ -1,12 +1,13 @@
 """PostgreSQL, through which several machines share one queue and one data folder."""
 
+import time
 import uuid
 from typing import Any
 
 import sqlalchemy as sa
 
 from storage.errors import StorageError
-from storage.schema import data_folder
+from storage.schema import data_folder, metadata
 from storage.spool import Spool, sync
 
 MARK_FILE = "database-mark"
@@ -20,6 +21,14 @@ _CONNECTION = {
 }
 # A node that freezes in a transaction must not keep its locks from the others.
 _SESSION = "SET idle_in_transaction_session_timeout = '20s'"
+SCRUB_WAIT_S = 5
+"""For another program's transaction. While a rewrite waits for a table, every node waits too."""
+_LOCK_NOT_AVAILABLE = "55P03"
+# A rewrite copies the deleted rows that any of these transactions could still see.
+_OLDER_TRANSACTIONS = sa.text(
+    """SELECT count(*) FROM pg_stat_activity WHERE age(backend_xid) > age(CAST(:mark AS xid))
+    OR datname = current_database() AND age(backend_xmin) >= age(CAST(:mark AS xid))"""
+)
 
 
 def create_engine(url: str) -> sa.Engine:
@@ -73,6 +82,31 @@ def tie_to_folder(db: sa.Connection, spool: Spool) -> None:
             f"{spool.root} is not the data folder of this database. Give every node and worker "
             f"the same shared folder. If that is lost for good, write {mark} into {file}."
         )
+
+
+def scrub(engine: sa.Engine) -> bool:
+    """Rewrites each table and its indexes. False if another program's transaction is in the way.
+
+    A plain vacuum would only mark the room of deleted rows as free, and leave their bytes.
+    """
+    deadline = time.monotonic() + SCRUB_WAIT_S
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+        mark = db.exec_driver_sql("SELECT mod(txid_current(), 4294967296)::text").scalar()
+        while db.scalar(_OLDER_TRANSACTIONS, {"mark": mark}):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        # Its setting must not return to the pool.
+        db.detach()
+        db.exec_driver_sql(f"SET lock_timeout = {1000 * SCRUB_WAIT_S:.0f}")
+        try:
+            # The planner's statistics quote a sample of names and IDs, so they are taken anew.
+            db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
+        except sa.exc.OperationalError as error:
+            if getattr(error.orig, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+                return False
+            raise
+    return True
 
 
 def refuse_shared_folder(spool: Spool) -> None:

@@ -95,17 +95,18 @@ class Store:
             yield db
 
     def scrub(self) -> None:
-        """Rewrites SQLite's file and empties its log, so that nothing deleted is left in either.
+        """Rewrites the database's files, so that nothing deleted is left in them."""
+        if not (self._scrub_sqlite() if self.is_sqlite else postgres.scrub(self.engine)):
+            raise StorageError(
+                "The records are deleted, but a program that is using the database keeps their "
+                "bytes in its files. The node tries again every hour."
+            )
 
-        `secure_delete` misses the old copies that rows leave behind when they move between pages.
-        """
+    def _scrub_sqlite(self) -> bool:
+        """`secure_delete` misses the old copies that rows leave when they move between pages."""
         with self._turns.take(WAIT_S), self.engine.connect() as db:
             db.exec_driver_sql("VACUUM")
-            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                raise StorageError(
-                    "The records are deleted, but a program that is reading the database keeps "
-                    "their bytes in its log. The node tries again every hour."
-                )
+            return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def _migrate(self) -> None:
         with self.engine.connect() as db:

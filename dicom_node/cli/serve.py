@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from dicom_node.cli.common import ConfigOption, database_errors, plain_errors
+from dicom_node.service import heap
 
 if TYPE_CHECKING:
     from dicom_node.service.node import Node
@@ -57,6 +58,7 @@ def console_of(node: "Node") -> AbstractContextManager[str | None]:
 
 def _run(config_file: Path | None, serves: bool) -> None:
     signals = listen_for_signals()
+    heap.share_between_threads()
     from dicom_node.config import config_path
     from dicom_node.logs import configure_logs
     from dicom_node.service.node import Node

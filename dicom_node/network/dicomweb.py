@@ -4,6 +4,7 @@ import base64
 import ssl
 import uuid
 from collections.abc import Generator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import requests
@@ -63,7 +64,7 @@ class WebDestination:
 
     def send(self, parcels: Sequence[Parcel]) -> Generator[Answer, None, None]:
         with self._session() as session:
-            for parcel in parcels:
+            for parcel in takewhile(lambda parcel: parcel.is_still_due(), parcels):
                 yield _answer(self._store(session, parcel.path.read_bytes()))
 
     def _store(self, session: requests.Session, content: bytes | None) -> requests.Response:
@@ -99,7 +100,13 @@ class WebDestination:
         try:
             return session.request(method, url, timeout=timeout_s, allow_redirects=False, **options)
         except (OSError, ValueError) as error:
-            raise PeerError(f"cannot reach {url}: {_root_cause(error)}") from error
+            cause = _root_cause(error)
+            reason = getattr(cause, "strerror", None) or type(cause).__name__
+            # The object may be why the server hung up or fell silent, and must not hold up others.
+            has_hung_up = isinstance(cause, ConnectionResetError | BrokenPipeError)
+            if has_hung_up or isinstance(error, requests.ReadTimeout):
+                raise BrokenOffError(f"{url} broke off: {reason}") from error
+            raise PeerError(f"cannot reach {url}: {reason}") from error
 
 
 def _answer(reply: requests.Response) -> Answer:
@@ -134,7 +141,7 @@ def _is(reply: requests.Response, kind: str) -> bool:
     return kind in reply.headers.get("Content-Type", "").lower()
 
 
-def _root_cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     while deeper := error.__cause__ or error.__context__:
         error = deeper
-    return getattr(error, "strerror", None) or type(error).__name__
+    return error

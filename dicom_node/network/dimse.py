@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 from pydicom import Dataset, dcmread
@@ -71,7 +72,7 @@ class DimseDestination:
         contexts = [build_context(sop_class, list(SYNTAXES)) for sop_class in classes]
         with associate(self._config, self._peer, contexts) as association:
             accepted = {context.abstract_syntax for context in association.accepted_contexts}
-            for parcel in parcels:
+            for parcel in takewhile(lambda parcel: parcel.is_still_due(), parcels):
                 if parcel.sop_class_uid not in accepted:
                     name = UID(parcel.sop_class_uid).name
                     yield Answer("refused", f"The peer does not accept {name}")

@@ -1,6 +1,6 @@
 """What a sender needs of a peer, whichever protocol it speaks."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -21,6 +21,8 @@ class Parcel:
     path: Path
     sop_class_uid: str
     sop_instance_uid: str
+    is_still_due: Callable[[], bool] = lambda: True
+    """Asked at the last moment, since a peer may take a long time to accept the call."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Destination(Protocol):
     def echo(self) -> None: ...
 
     def send(self, parcels: Sequence[Parcel]) -> Generator[Answer, None, None]:
-        """Answers for each parcel in turn."""
+        """Answers for each parcel in turn, and ends at one that is no longer due."""
 
 
 def answer_to(status: int, comment: str = "") -> Answer:

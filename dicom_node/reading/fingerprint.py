@@ -6,6 +6,7 @@ import numpy as np
 import xxhash
 from pydicom import Dataset
 from pydicom.errors import BytesLengthException
+from pydicom.tag import Tag
 
 from dicom_node.reading.header import DicomFile, number, numbers
 from dicom_node.reading.pixels import NativePixels, PixelData
@@ -49,16 +50,20 @@ def as_sent(file: DicomFile, pixels: PixelData) -> tuple[str, dict[str, str]]:
         encoded.update(chunk)
     named = {tag: header[tag].keyword for tag, lines in attributes.items() if lines}
     subject = [attributes[x] for x in named if x.group == PATIENT_GROUP or named[x] in STUDY]
-    geometry = [
-        *(attributes[tag] for tag in named if named[tag] in GEOMETRY),
-        *(numbers(header, keyword) for keyword in GEOMETRY_NUMBERS),
-        header.get("PhotometricInterpretation") == "MONOCHROME1",
-    ]
     return whole.hexdigest(), {
         "encoded_digest": encoded.hexdigest(),
         "subject_digest": _digest(*subject).hexdigest(),
-        "geometry_digest": _digest(*geometry).hexdigest(),
+        "geometry_digest": of_geometry(header),
     }
+
+
+def of_geometry(header: Dataset) -> str:
+    tags = sorted(Tag(keyword) for keyword in GEOMETRY if keyword in header)
+    return _digest(
+        *filter(None, (list(_lines(header, [tag])) for tag in tags)),
+        *(numbers(header, keyword) for keyword in GEOMETRY_NUMBERS),
+        header.get("PhotometricInterpretation") == "MONOCHROME1",
+    ).hexdigest()
 
 
 def of_frames(file: DicomFile, pixels: PixelData) -> str:

@@ -71,7 +71,8 @@ class Incoming(Sink):
                 self._check_disk()
                 self._file.write(memoryview(data)[:room])
             except OSError as error:
-                self._write_error = error
+                # Its traceback would keep the PDU's buffers until a full garbage collection.
+                self._write_error = error.with_traceback(None)
         return len(data)
 
     def end(self) -> None:

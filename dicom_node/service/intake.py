@@ -56,7 +56,9 @@ def examine(config: Config, path: Path, calling_ae: str, called_ae: str) -> tupl
                 raise
             # A screen recording, say, which must not fail the transfer of its study.
             chosen = Route(f"a Secondary Capture that cannot be read: {error}", steps=chosen.steps)
-    return chosen, describe(file.header)
+    # By this, a run that a rule now skips is known even in another study.
+    geometry_digest = fingerprint.of_geometry(file.header) if chosen.steps else None
+    return chosen, replace(describe(file.header), geometry_digest=geometry_digest)
 
 
 def _checked_instance(file: DicomFile) -> Instance:

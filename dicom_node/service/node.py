@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_node.config import Config, ConfigError, load_config
 from dicom_node.network import tls
-from dicom_node.service import membership, readiness
+from dicom_node.service import heap, membership, readiness
 from dicom_node.service.housekeeping import Housekeeping
 from dicom_node.service.loop import Loop
 from dicom_node.service.operations import Operations, is_disk_full, open_store
@@ -79,6 +79,7 @@ class Node:
         nodes.leave(self.store, self.name)
         jobs.recover(self.store, self.name)
         outbox.release(self.store, self.name)
+        outbox.withhold_superseded(self.store)
         peers.end_back_off(self.store)
         audit.note(self.store, self.name, "start")
         self._tick()
@@ -224,6 +225,7 @@ class Node:
                 self._sign_of_life.callback(sign.unlink, missing_ok=True)
 
     def _tick(self) -> bool:
+        heap.give_back_unused()
         reserve.spend_if_full(self.config.data_dir)
         beat_at, told = self._last_beat or (0.0, None)
         is_due = told is None or time.monotonic() > beat_at + nodes.HEARTBEAT_S

@@ -62,10 +62,10 @@ class Sender:
     def _send(self, config: Config, peer: Peer, batch: Sequence[Row]) -> None:
         with closing(destination(config, peer).send(self._parcels(batch))) as answers:
             for delivery in batch:
-                if not outbox.is_still_due(self._store, delivery):
-                    return
                 try:
                     answer = next(answers)
+                except StopIteration:
+                    return
                 except BrokenOffError as error:
                     answer = Answer("later", f"Sending: {error}")
                 except (OSError, InvalidDicomError, ValueError, AttributeError):
@@ -126,6 +126,11 @@ class Sender:
     def _parcels(self, batch: Sequence[Row]) -> list[Parcel]:
         path = self._store.spool.path
         return [
-            Parcel(path(f"{row.folder}/{row.file_name}"), row.sop_class_uid, row.sop_instance_uid)
+            Parcel(
+                path(f"{row.folder}/{row.file_name}"),
+                row.sop_class_uid,
+                row.sop_instance_uid,
+                partial(outbox.is_still_due, self._store, row),
+            )
             for row in batch
         ]

@@ -6,18 +6,20 @@
 | the name, or another attribute that they copy | are made again | stay, lest they double |
 | the patient or the study | are made again | are made again, for the new patient |
 | the scale, or the like | are withdrawn | are superseded by a new analysis |
+
+A copy that cannot take the run's place leaves it superseded; see `storage.queue.superseded`.
 """
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from storage import audit, patients
-from storage.queue import jobs, outbox, study_runs
+from storage.queue import jobs, outbox, study_runs, superseded
 from storage.queue.moves import move_delivery, move_job
-from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES
+from storage.queue.states import BUSY_JOBS, STUDY
 from storage.schema import UNMADE, Row, analyses, deliveries, instances, now, results
 from storage.schema import jobs as job_table
 from storage.store import Store
@@ -42,7 +44,8 @@ def follow(
     # A worker that is reading the old file loses its claim.
     unclaimed = {"owner": None, "claim": None, "due_at": now()}
     db.execute(move_job("interrupt", "queued").where(of_run), unclaimed)
-    all_jobs = db.execute(sa.select(job_table).where(of_run).order_by(job_table.c.id)).all()
+    _resume(store, db, run.id)
+    all_jobs = _jobs_of(db, run.id)
     spent = [run.file, *report_files]
     if is_renamed or is_rescaled:
         what = "patient or study" if is_moved else "geometry" if is_rescaled else "attributes"
@@ -61,12 +64,62 @@ def follow(
     return list(filter(None, spent))
 
 
+def superseded_runs(db: sa.Connection, uid: str) -> set[int]:
+    of_uid = sa.select(instances.c.id).filter_by(sop_instance_uid=uid)
+    return set(db.scalars(of_uid.where(superseded.is_superseded())))
+
+
+def heed_last_copy(
+    store: Store, db: sa.Connection, uid: str, were_superseded: Collection[int], source: str
+) -> list[str]:
+    """Withholds or resumes the results of each run of this UID. Returns the names now unused."""
+    are_superseded = superseded_runs(db, uid)
+    runs = sa.select(instances, superseded.has_moved().label("has_moved"))
+    spent = []
+    for run in db.execute(runs.where(instances.c.sop_instance_uid == uid)).all():
+        if run.id in are_superseded and run.id not in were_superseded:
+            spent += _withhold(db, run, source)
+        elif run.id not in are_superseded and run.file:
+            _resume(store, db, run.id)
+    return spent
+
+
+def _withhold(db: sa.Connection, run: Row, source: str) -> list[str]:
+    waiting, served, report_files = study_runs.withdraw(db, run.study_key)
+    peers = waiting | served if run.has_moved else waiting
+    all_jobs = _jobs_of(db, run.id)
+    for job in all_jobs:
+        outbox.withhold(db, outbox.of_job(job.id))
+        if job.state == "analysed":
+            # Withheld at once, and so remembered for the day that the run is back.
+            again = {peer: [STUDY] for peer in peers if STUDY in job.destinations.get(peer, ())}
+            outbox.enqueue(db, job.id, again, job.priority)
+    audit.record(db, source, "superseded", all_jobs[-1].id)
+    study_runs.reopen(db, run.study_key, peers)
+    return report_files
+
+
+def _resume(store: Store, db: sa.Connection, instance_id: int) -> None:
+    due = {"reason": None, "attempts": 0, "due_at": now()}
+    for job in _jobs_of(db, instance_id):
+        withheld = outbox.of_job(job.id) & outbox.is_withheld()
+        is_owed = db.execute(move_delivery("resume", "pending").where(withheld), due).rowcount
+        if is_owed and job.folder is None:
+            # Retention has removed the objects meanwhile.
+            owed = _withdraw_deliveries(db, job, is_sent_anew=False)
+            _withdraw_objects(store, db, job)
+            outbox.enqueue(db, job.id, owed, job.priority)
+
+
+def _jobs_of(db: sa.Connection, instance_id: int) -> Sequence[Row]:
+    of_run = sa.select(job_table).filter_by(instance_id=instance_id)
+    return db.execute(of_run.order_by(job_table.c.id)).all()
+
+
 def _withdraw_deliveries(db: sa.Connection, job: Row, is_sent_anew: bool) -> dict[str, list[str]]:
     """Returns the kinds that each peer was still waiting for."""
     if not is_sent_anew:
-        # The peer has these, and there will be no object to send again if it does not commit.
-        stored = move_delivery("commit", "delivered").where(outbox.of_job(job.id))
-        db.execute(stored, {"owner": None, "reason": "Corrected before the peer committed."})
+        outbox.count_as_delivered(db, outbox.of_job(job.id))
     owed = _waiting(db, job)
     _drop_stand_ins(db, job)
     outbox.cancel(db, outbox.of_job(job.id), WITHDRAWN)
@@ -82,8 +135,7 @@ def _drop_stand_ins(db: sa.Connection, job: Row) -> dict[str, list[str]]:
 
 
 def _waiting(db: sa.Connection, job: Row, *only: sa.ColumnElement[bool]) -> dict[str, list[str]]:
-    is_open = (deliveries.c.state + "").in_(OPEN_DELIVERIES)
-    query = outbox.detailed().where(results.c.job_id == job.id, is_open, *only)
+    query = outbox.detailed().where(results.c.job_id == job.id, outbox.is_owed(), *only)
     return outbox.kinds_by_peer(db.execute(query.order_by(deliveries.c.id)))
 
 

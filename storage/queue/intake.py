@@ -81,7 +81,9 @@ def admit(
 
 def skip(store: Store, instance: Instance, source: str, reason: str) -> Admission:
     """Records an object that is neither analysed nor kept."""
-    return _decide(store, instance, source, None, Order(), reason)
+    admission = _decide(store, instance, source, None, Order(), reason)
+    _conclude(store, admission)
+    return admission
 
 
 def to_compare(store: Store, job: Row) -> list[Row]:
@@ -99,7 +101,9 @@ def resolve(store: Store, job: Row) -> Admission | None:
         for twin in twins:
             if mine := next((x for x in twin.jobs if x.claim == job.claim), None):
                 others = [x for x in twins if x is not twin and not x.run.is_in_doubt]
+                before = corrections.superseded_runs(db, job.sop_instance_uid)
                 admission = _resolved(store, db, twin.run, mine, others)
+                admission = _heeded(store, db, admission, twin.run, before, twin.run.source)
     _conclude(store, admission)
     return None if admission == Admission("queued", job.id) else admission
 
@@ -145,19 +149,34 @@ def _decide(
     with store.transaction() as db:
         order = replace(order, destinations=roster.as_named_now(db, order.destinations, peers))
         twins = [] if stands_alone else _locked_twins(store, db, instance.sop_instance_uid)
+        before = corrections.superseded_runs(db, instance.sop_instance_uid) if twins else set()
         admission = None if stands_alone else _known(store, db, instance, twins, file, order)
         if admission is None:
             version = None if stands_alone else max((x.run.version for x in twins), default=0) + 1
             row = asdict(instance) | {"study_key": _study_key(store, db, instance)}
             row |= {"version": version, "source": source, "file": file, "kept_at": file and now()}
             admission = _add(store, db, instance, row, twins, order, reason)
-        _refile_turned_away(store, db, instance, twins)
+        if twins:
+            _refile_turned_away(store, db, instance, twins)
+            admission = _heeded(store, db, admission, instance, before, source)
         action = "uploaded" if stands_alone else "received"
         audit.record(db, source, action, admission.job_id, admission.outcome)
         audit.count(db, "received")
         if admission.outcome in ("skipped", "repeat", "own"):
             audit.count(db, admission.outcome)
     return admission
+
+
+def _heeded(
+    store: Store,
+    db: sa.Connection,
+    admission: Admission,
+    copy: Instance | Row,
+    were_superseded: set[int],
+    source: str,
+) -> Admission:
+    spent = corrections.heed_last_copy(store, db, copy.sop_instance_uid, were_superseded, source)
+    return replace(admission, spent=[*admission.spent, *spent])
 
 
 def _locked_twins(store: Store, db: sa.Connection, uid: str) -> list[Twin]:
@@ -189,6 +208,9 @@ def _known(
     candidates = twins[:1] if file and _is_being_compared(twins) else twins
     for twin in candidates:
         if twin.run.digest == instance.digest and not (file and twin.was_turned_away):
+            if twin is not twins[0]:
+                last = {"version": twins[0].run.version + 1}
+                db.execute(instances.update().filter_by(id=twin.run.id), last)
             is_back = file and not (twin.run.file and store.spool.path(twin.run.file).exists())
             if is_back:
                 back = {"file": file, "kept_at": now()}
@@ -297,6 +319,7 @@ def _refile_turned_away(
     for twin in twins:
         run = twin.run
         is_alike = instance.study_uid == run.study_uid or instance.patient_id == run.patient_id
+        is_alike |= bool(run.geometry_digest) and instance.geometry_digest == run.geometry_digest
         if not run.digest and instance.study_uid and is_alike:
             names = ("patient_id", "issuer", "patient_name", "study_uid", "accession_number")
             filed = {name: getattr(instance, name) for name in names}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from storage import audit
 from storage.errors import StorageError
-from storage.queue import roster
+from storage.queue import roster, superseded
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.nodes import LEASE
 from storage.queue.peers import back_off_s
@@ -29,9 +29,11 @@ def enqueue(
     """Makes the job's objects due at these peers, whether or not they went there before.
 
     A kind that is not made yet gets a stand-in, which `storage.queue.renderings` replaces.
+    Every run's delivery starts here, so this is where a superseded one is stopped.
     """
     of_this_job = _standing(job_id)
-    job = db.execute(sa.select(jobs.c.id, jobs.c.kinds_made).filter_by(id=job_id)).one()
+    about = sa.select(jobs.c.kinds_made, superseded.is_superseded().label("is_superseded"))
+    job = db.execute(about.join_from(jobs, instances).where(jobs.c.id == job_id)).one()
     known = {result.kind for result in db.execute(of_this_job)}.union(job.kinds_made or ())
     names = ("sop_class_uid", "sop_instance_uid", "series_instance_uid", "file_name")
     for kind in dict.fromkeys(kind for kinds in destinations.values() for kind in kinds):
@@ -50,6 +52,8 @@ def enqueue(
         if not db.execute(move_delivery("resend", "pending").filter_by(**key), due).rowcount:
             first = {"state": "pending", "priority": priority, "created_at": now()}
             db.execute(deliveries.insert(), key | due | first)
+    if job.is_superseded:
+        withhold(db, of_job(job_id))
     return len(keys)
 
 
@@ -142,11 +146,17 @@ def release(store: Store, owner: str, batch: Sequence[Row] | None = None) -> Non
 def resend(store: Store, job_id: int, destinations: Mapping[str, Sequence[str]], actor: str) -> int:
     """Sends the job's objects, UIDs unchanged, and returns how many deliveries are due."""
     with store.transaction() as db:
-        about = (instances.c.file, instances.c.sop_instance_uid)
+        is_superseded = superseded.is_superseded().label("is_superseded")
+        about = (instances.c.file, instances.c.sop_instance_uid, is_superseded)
         query = sa.select(jobs, *about).join(instances).where(jobs.c.id == job_id)
         job = db.execute(query.with_for_update()).first()
         if job is None or job.state != "analysed" or not job.sop_instance_uid:
             raise StorageError(f"Job {job_id} has no DICOM results to send.")
+        if job.is_superseded:
+            raise StorageError(
+                f"Nothing was sent: the run of job {job_id} has come again under another identity. "
+                f"`angionode jobs {job.sop_instance_uid}` finds that copy."
+            )
         if job.folder is None:
             raise StorageError(f"Retention has removed the results of job {job_id}. Re-analyse it.")
         unmade = set().union(*destinations.values()) - kinds_made(db, job)
@@ -194,6 +204,35 @@ def cancel(db: sa.Connection, chosen: sa.ColumnElement[bool], reason: str | None
     """Without a `reason`, each delivery keeps its own."""
     change = {"owner": None} | ({"reason": reason} if reason else {})
     return db.execute(move_delivery("cancel", "cancelled").where(chosen), change).rowcount
+
+
+def withhold(db: sa.Connection, chosen: sa.ColumnElement[bool]) -> None:
+    """Cancels a superseded run's deliveries, so that they can resume if it is corrected back."""
+    count_as_delivered(db, chosen)
+    cancel(db, chosen, superseded.REASON)
+
+
+def withhold_superseded(store: Store) -> None:
+    """For the results that the first release left waiting under two identities."""
+    waiting = sa.select(jobs.c.id).select_from(deliveries.join(results).join(jobs).join(instances))
+    waiting = waiting.where(deliveries.c.state.in_(OPEN_DELIVERIES), superseded.is_superseded())
+    with store.transaction() as db:
+        for job_id in db.scalars(waiting.distinct()).all():
+            withhold(db, of_job(job_id))
+
+
+def is_withheld() -> sa.ColumnElement[bool]:
+    return (deliveries.c.state + "" == "cancelled") & (deliveries.c.reason == superseded.REASON)
+
+
+def is_owed() -> sa.ColumnElement[bool]:
+    return (deliveries.c.state + "").in_(OPEN_DELIVERIES) | is_withheld()
+
+
+def count_as_delivered(db: sa.Connection, chosen: sa.ColumnElement[bool]) -> None:
+    """The peer has these, and there will be no object to send again if it does not commit."""
+    stored = move_delivery("commit", "delivered").where(chosen)
+    db.execute(stored, {"owner": None, "reason": "Corrected before the peer committed."})
 
 
 def detailed() -> sa.Select[Any]:

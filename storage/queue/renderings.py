@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from storage.queue import outbox
 from storage.queue.nodes import LEASE
-from storage.queue.states import OPEN_DELIVERIES, STUDY
+from storage.queue.states import STUDY
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, results
 from storage.store import Store
 
@@ -87,7 +87,7 @@ def finish(
             return False
         # A crash before the commit leaves files that no row names, and the next try replaces them.
         store.spool.add(partial, job.folder)
-        waiting = outbox.detailed().where(stand_ins, deliveries.c.state.in_(OPEN_DELIVERIES))
+        waiting = outbox.detailed().where(stand_ins, outbox.is_owed())
         wanted = outbox.kinds_by_peer(db.execute(waiting))
         db.execute(results.delete().where(stand_ins))
         for result in made:
@@ -115,7 +115,8 @@ def put_back(
     ids = [delivery.id for delivery in rendering.deliveries]
     change = {"owner": None, "reason": reason, "due_at": now() + timedelta(seconds=wait_s)}
     with store.transaction() as db:
-        db.execute(deliveries.update().where(deliveries.c.id.in_(ids)), change)
+        still_wanted = deliveries.update().filter_by(state="pending")
+        db.execute(still_wanted.where(deliveries.c.id.in_(ids)), change)
 
 
 def _locked_job(job_id: int) -> sa.Executable:

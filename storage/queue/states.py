@@ -43,5 +43,6 @@ DELIVERY_MOVES = {
     "commit": Move(("uncommitted",), (*OPEN_DELIVERIES, "delivered")),
     "retry": Move(("pending", "failed"), ("pending",)),
     "cancel": Move(OPEN_DELIVERIES, ("cancelled",)),
+    "resume": Move(("cancelled",), ("pending",)),
     "resend": Move(get_args(DeliveryState), ("pending",)),
 }

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from storage.queue import outbox
+from storage.queue import outbox, superseded
 from storage.queue.states import OPEN_DELIVERIES, STUDY
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, reports, results
 
@@ -26,13 +26,7 @@ def members(db: sa.Connection, study_key: int, peer: str) -> list[Row]:
 
     An upload, or an analysis that was not to be sent, never reaches a peer through a report.
     """
-    twin = instances.alias()
-    has_left = sa.exists().where(
-        twin.c.sop_instance_uid == instances.c.sop_instance_uid,
-        twin.c.study_uid + "" == instances.c.study_uid,
-        twin.c.version > instances.c.version,
-        twin.c.study_key != study_key,
-    )
+    has_left = superseded.is_superseded()
     about = [column for column in instances.c if column.name != "id"]
     query = sa.select(jobs, *about).join(instances).where(instances.c.study_key == study_key)
     found = db.execute(query.where(~has_left, jobs.c.origin != "measure")).all()

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from storage.queue.superseded import has_moved
 from storage.schema import instances, jobs
 
 
@@ -12,24 +13,23 @@ def is_current() -> sa.ColumnElement[bool]:
     or uploaded. It counts by its latest whole analysis, or else by its latest job: one that waits,
     is held or failed hides no earlier finding. A hand measurement never counts.
 
-    A corrected run has moved, jobs and all. One that the PACS sends again for another patient with
-    other pixels, as after a lossy compression, leaves the first patient once it has been analysed.
-    An upload cannot do that, as anyone may have edited its header.
+    A corrected run has moved, jobs and all. One that the PACS sends again for another patient, with
+    other pixels or to be skipped, no longer counts for the first patient. An upload cannot do
+    that, as anyone may have edited its header.
     """
     other, twin = jobs.alias(), instances.alias()
     is_whole = other.c.origin != "measure"
     outranks = sa.tuple_(_has_ended(other), other.c.id) > sa.tuple_(_has_ended(jobs), jobs.c.id)
     again = sa.exists().where(other.c.instance_id == jobs.c.instance_id, is_whole, outranks)
-    is_corrected = (twin.c.version > instances.c.version) & _has_ended(other)
     as_twin = sa.exists().where(
         twin.c.sop_instance_uid == sa.func.nullif(instances.c.sop_instance_uid, ""),
-        # As expressions these cannot tempt the planner away from the index by UID.
-        twin.c.study_uid + "" == instances.c.study_uid,
+        # As an expression it cannot tempt the planner away from the index by UID.
+        twin.c.study_key + 0 == instances.c.study_key,
         other.c.instance_id == twin.c.id,
         is_whole,
-        sa.case((twin.c.study_key == instances.c.study_key, outranks), else_=is_corrected),
+        outranks,
     )
-    return (jobs.c.origin != "measure") & ~again & ~as_twin
+    return (jobs.c.origin != "measure") & ~again & ~as_twin & ~has_moved()
 
 
 def _has_ended(job: sa.FromClause) -> sa.ColumnElement[bool]:

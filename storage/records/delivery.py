@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage.queue.outbox import exists_for_job
+from storage.queue.outbox import exists_for_job, is_owed
 from storage.queue.states import OPEN_DELIVERIES, STUDY, WAITING_DELIVERIES
 from storage.records.current import is_current
 from storage.schema import deliveries, instances, jobs, peers, results
@@ -58,7 +58,7 @@ def _note() -> sa.ScalarSelect[Any]:
     """The peer and the reason of the delivery that most needs attention."""
     state = deliveries.c.state + ""  # See `exists_for_job`.
     reason = sa.case(
-        (state == "failed", deliveries.c.reason),
+        (state.in_(("failed", "cancelled")), deliveries.c.reason),
         (state == "uncommitted", "it has yet to confirm that it keeps them"),
         else_=sa.func.coalesce(
             peers.c.problem,
@@ -69,7 +69,7 @@ def _note() -> sa.ScalarSelect[Any]:
     return (
         sa.select(deliveries.c.peer + sa.func.coalesce(": " + reason, ""))
         .select_from(results.join(deliveries).outerjoin(peers, peers.c.name == deliveries.c.peer))
-        .where(results.c.job_id == jobs.c.id, state.in_(OPEN_DELIVERIES))
+        .where(results.c.job_id == jobs.c.id, is_owed())
         .order_by(state != "failed", reason.is_(None), deliveries.c.id)
         .limit(1)
         .scalar_subquery()

@@ -7,6 +7,7 @@ import json
 import random
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 import pytest
 
@@ -14,8 +15,9 @@ from dicom_node import records
 from dicom_node.config import Config
 from dicom_node.network.outgoing import Answer, BrokenOffError, PeerError
 from dicom_node.service import membership, sender
-from harness.queue import FOUND, arrive, compare, decode, write_objects
+from harness.queue import FOUND, arrive, compare, decode, turn_away, write_objects
 from storage import clock, erasure, retention, schema
+from storage.errors import StorageError
 from storage.queue import fingerprints, jobs, outbox, peers, renderings
 from storage.queue.jobs import Completion, Order
 from storage.records import history
@@ -29,9 +31,12 @@ RUNS, PATIENTS, NAMES, MACHINES = (
     "ABCD",
     (1, 2, 3),
 )
+MUDDLED = RUNS[2:]
+"""These also come with other pixels, as after a lossy compression, and are skipped by a rule."""
 EVENTS = {
     **{"receive": 4, "begin": 3, "end": 3, "work_off": 2, "send_everywhere": 3, "wait": 3},
     **{"rename": 1, "swap": 2, "remove": 1, "add": 2},
+    **{"muddle": 2, "resend_superseded": 0.5},
     **{"retain": 1, "erase": 0.5, "restart": 0.5, "step_clock": 1},
 }
 
@@ -46,7 +51,7 @@ class Week:
         self.in_file = {}
         self.ordered = defaultdict(set)
         self.has = defaultdict(set)
-        """By run: each machine and kind that it has gone to since it last changed its patient."""
+        """By run: each machine, kind and pixels that left since it last changed its patient."""
         self.filed_under = {}
         self.senders_config = None
         self.in_hand = []
@@ -75,30 +80,54 @@ class Week:
 
     def receive(self):
         uid = self.rng.choice(RUNS)
-        patient, name = self.identity.get(uid, ("P1", "Doe"))
-        patient = self.rng.choice([patient] * 9 + list(PATIENTS))
-        name = self.rng.choice(["Do", "Doe"])
+        self.take(uid, *self.next_identity(uid, 9))
+
+    def muddle(self):
+        uid = self.rng.choice(MUDDLED)
+        patient, name = self.next_identity(uid, 2)
+        if self.rng.random() < 0.6:
+            self.take(uid, patient, name, "lossy")
+        else:
+            turn_away(self.store, uid, patient_id=patient, patient_name=name)
+            self.acknowledge(uid, patient, name)
+
+    def next_identity(self, uid, weight_of_the_same):
+        patient, _ = self.identity.get(uid, ("P1", "Doe"))
+        patient = self.rng.choice([patient] * weight_of_the_same + list(PATIENTS))
+        return patient, self.rng.choice(["Do", "Doe"])
+
+    def take(self, uid, patient, name, pixels="whole"):
         # A transfer may have begun before the last reload.
         config = self.rng.choice([self.config, self.earlier_config])
-        routed = [peer for peer in config.peers if self.rng.random() < 0.4]
+        routed = [peer for peer in config.peers if self.is_calm or self.rng.random() < 0.4]
         before = set(self.store.spool.names())
         admission = arrive(
             self.store,
             uid,
             Order(destinations={peer.name: KINDS for peer in routed}),
-            content=uid.encode(),
+            content=f"{uid} {pixels}".encode(),
             encoding=self.rng.choice(["jpeg", "jpeg", "rle"]),
             peers=membership.roster_of(config),
             patient_id=patient,
             patient_name=name,
         )
-        assert admission.outcome != "held"
+        assert admission.outcome != "held" or uid in MUDDLED
         self.seen[admission.outcome] += 1
-        self.in_file |= dict.fromkeys(set(self.store.spool.names()) - before, (uid, patient, name))
+        new = set(self.store.spool.names()) - before
+        self.in_file |= dict.fromkeys(new, (uid, patient, name, pixels))
+        self.ordered[uid] |= {peer.port for peer in routed}
+        self.acknowledge(uid, patient, name)
+
+    def acknowledge(self, uid, patient, name):
         if self.identity.get(uid, (patient,))[0] != patient:
             self.has[uid].clear()
         self.identity[uid] = patient, name
-        self.ordered[uid] |= {peer.port for peer in routed}
+
+    def resend_superseded(self):
+        for job in history.search_jobs(self.store).rows:
+            if self.identity[job.sop_instance_uid] != (job.patient_id, job.patient_name):
+                with pytest.raises(StorageError, match=r"another identity|no DICOM results"):
+                    outbox.resend(self.store, job.id, dict.fromkeys(self.machines, KINDS), "admin")
 
     def begin(self):
         work = renderings.claim(self.store, "node") or jobs.claim(self.store, "node")
@@ -112,7 +141,7 @@ class Week:
         is_rendering = isinstance(work, renderings.Rendering)
         job = work.job if is_rendering else work
         if not is_rendering and job.is_in_doubt and (admission := compare(self.store, job)):
-            assert admission.outcome != "held"
+            assert admission.outcome != "held" or job.sop_instance_uid in MUDDLED
             self.seen["compared"] += 1
             return
         folder, made = write_objects(self.store, sorted(work.kinds) if is_rendering else KINDS)
@@ -135,10 +164,11 @@ class Week:
         self.senders_config = config
         return self.senders.setdefault(name, new)._step()
 
-    def check(self, machine, uid, patient, name, kind):
+    def check(self, machine, uid, patient, name, pixels, kind):
         assert self.identity.get(uid) == (patient, name), "superseded or erased"
         assert machine in self.ordered[uid], "to the wrong peer"
-        assert (machine, kind) not in self.has[uid], "twice"
+        assert (machine, kind, pixels) not in self.has[uid], "twice"
+        assert {sent for *_, sent in self.has[uid]} <= {pixels}, "from other pixels"
 
     def send_everywhere(self):
         return [self.send(name) for name in NAMES]
@@ -201,6 +231,12 @@ class Week:
         self.is_calm = True
         for _ in MACHINES:
             self.add()
+        self.work_off()
+        self.earlier_config = self.config
+        for job in history.search_jobs(self.store, state="held").rows:
+            jobs.dismiss(self.store, job.id, "admin")
+        for uid in MUDDLED:
+            self.take(uid, "cleared up", "Doe")
         for _ in range(2):
             self.work_off()
             while any(self.send_everywhere()):
@@ -208,11 +244,15 @@ class Week:
         for uid, (patient, _) in self.identity.items():
             for machine in self.ordered[uid]:
                 assert [self.filed_under.get((uid, machine, x)) for x in KINDS] == [patient] * 2
+        erasure.erase_patient(self.store, "cleared up", "admin")
+        for uid in MUDDLED:
+            del self.identity[uid]
         runs = {
             (job.sop_instance_uid, job.patient_id) for job in history.search_jobs(self.store).rows
         }
         assert runs == {(uid, patient) for uid, (patient, _) in self.identity.items()}
         self.retain()
+        self.seen["superseded"] = len(history.search_audit(self.store, "superseded").rows)
         assert [name for name in self.store.spool.names() if name.startswith("runs")] == []
         self.store.close()
 
@@ -223,7 +263,7 @@ class Machine:
 
     def send(self, parcels):
         week = self.week
-        for parcel in parcels:
+        for parcel in takewhile(lambda parcel: parcel.is_still_due(), parcels):
             about = json.loads(parcel.path.read_text())
             week.check(self.number, *about)
             luck = 1 if week.is_calm else week.rng.random()
@@ -232,8 +272,8 @@ class Machine:
             if luck < 0.2:
                 yield Answer("later")
                 continue
-            uid, patient, _, kind = about
-            week.has[uid].add((self.number, kind))
+            uid, patient, _, pixels, kind = about
+            week.has[uid].add((self.number, kind, pixels))
             week.filed_under[uid, self.number, kind] = patient
             week.seen["sent"] += 1
             yield Answer("stored")
@@ -246,7 +286,8 @@ def test_nothing_leaves_under_an_old_identity_to_the_wrong_peer_or_twice(
     for event in week.rng.choices(list(EVENTS), list(EVENTS.values()), k=150):
         getattr(week, event)()
     week.close()
-    assert all(week.seen[what] for what in ("sent", "compared", "repeat", "removed")), week.seen
+    happened = ("sent", "compared", "repeat", "removed", "superseded")
+    assert all(week.seen[what] for what in happened), week.seen
 
 
 @pytest.fixture(params=range(3))

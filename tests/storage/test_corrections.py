@@ -119,7 +119,8 @@ def test_nothing_of_a_run_leaves_while_a_copy_awaits_comparing(store, content, o
     analyse(store)
     arrive(store, "1.2")
     unrelated = analyse(store)
-    arrive(store, content=content, encoding="rle", patient_id="P2", study_uid="9.2")
+    # Of another study and another series, so that nothing but its pixels can tell.
+    arrive(store, content=content, encoding="rle", scale=2, patient_id="P2", study_uid="9.2")
     assert {x.job_id for x in deliver(store)} == {unrelated}
     admission = compare(store, jobs.claim(store, "node"))
     assert (admission and admission.outcome) == outcome

@@ -40,7 +40,7 @@ def test_a_run_that_the_pacs_corrects_moves_to_its_patient_for_good(store):
     arrive(store)
     first = analyse(store)
     arrive(store, content=b"corrected", patient_id="P2")
-    assert counted(store) == {"P1": [first], "P2": []}
+    assert counted(store) == {"P1": [], "P2": []}
     corrected = analyse(store)
     jobs.reanalyse(store, first, Order("reanalysis"), "admin")
     analyse(store)

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
@@ -10,6 +11,7 @@ from harness.node import write_config
 from harness.postgres import PASSWORD
 from harness.programs import free_port
 from harness.queue import arrive
+from storage import erasure, schema
 from storage.errors import StorageError
 from storage.queue import jobs, peers
 from storage.store import Store
@@ -46,6 +48,26 @@ def test_a_store_carries_on_after_the_server_restarts(postgres, tmp_path):
         postgres.stop()
         postgres.start()
         assert jobs.claim(store, "node").id == job_id
+
+
+def test_an_erased_patient_leaves_the_files_once_no_other_program_can_see_them(
+    postgres, tmp_path, monkeypatch
+):
+    with closing(Store(tmp_path, postgres.emptied())) as store:
+        for number, name in enumerate(("Gone^Soon", "Stays^On", "Stays^Too")):
+            arrive(store, f"1.{number}", patient_id=name, patient_name=name)
+        postgres.execute("ANALYZE instances, patients")
+        with store.engine.connect() as reader, monkeypatch.context() as patch:
+            patch.setattr("storage.postgres.SCRUB_WAIT_S", 0.1)
+            reader.execution_options(isolation_level="REPEATABLE READ").execute(sa.select(1))
+            with pytest.raises(StorageError, match="tries again every hour"):
+                erasure.erase_patient(store, "Gone^Soon", "admin")
+        assert len(store.rows(schema.patients.select())) == 2
+        assert b"Gone^Soon" in postgres.table_bytes()
+        erasure.finish(store, None)
+        sampled = store.rows(sa.text("SELECT histogram_bounds::text FROM pg_stats"))
+        for kept in (postgres.table_bytes(), repr([tuple(x) for x in sampled]).encode()):
+            assert b"Stays^On" in kept and b"Gone^Soon" not in kept
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import requests
 
 from dicom_node.config import Config, Peer
 from dicom_node.network.destinations import destination
-from dicom_node.network.outgoing import Parcel, PeerError
+from dicom_node.network.outgoing import BrokenOffError, Parcel, PeerError
 from harness.orthanc import running_orthanc
 from harness.programs import run
 
@@ -27,6 +27,8 @@ def serving(replies, tls=None):
         def answer(self, code, body="", headers=()):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             received.append(self)
+            if code is None:
+                return
             self.send_response(code)
             for header in headers:
                 self.send_header(*header)
@@ -54,6 +56,16 @@ def echo(url, config=None, **settings):
         return destination(config or Config(), Peer(url=url, **settings)).echo()
     except PeerError as error:
         return str(error)
+
+
+def test_a_server_that_hangs_up_on_an_object_is_told_from_one_that_is_away(tmp_path):
+    """Only the first lets the peer's other objects go ahead."""
+    (tmp_path / "seg.dcm").write_text("object")
+    parcels = [Parcel(tmp_path / "seg.dcm", "1", "2")]
+    with serving({"POST": (None,)}) as (address, _), pytest.raises(BrokenOffError):
+        next(destination(Config(), Peer(url=address)).send(parcels))
+    with pytest.raises(PeerError, match="cannot reach"):
+        next(destination(Config(), Peer(url=address)).send(parcels))
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """A PACS sends a run again, with the real readers, codecs and renderers."""
 
+import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +75,40 @@ def test_results_follow_a_corrected_patient_id_and_erasing_it_leaves_nothing(
     assert node.operations("test").erase_patient("RIGHT-ID").objects == 1
     for file in filter(lambda x: x.is_file(), node.store.spool.root.rglob("*")):
         assert not any(text in file.read_bytes() for text in (b"WRONG-ID", b"RIGHT-ID", b"Wrong^"))
+
+
+@pytest.mark.parametrize("patient_id", ["RIGHT-ID", "OPTED-OUT"])
+def test_a_correction_that_is_lossy_or_skipped_withdraws_what_waits(node, pacs, path, patient_id):
+    rule = {"name": "opted out", "match": {"PatientID": "OPTED-OUT"}, "action": "skip"}
+    write_config(node.config_path.parent, peers=[pacs.peer()], rules=[rule])
+    node.reload("test")
+    pacs.stop()
+    receive(node, path)
+    wait_for_analysis(node)
+    edited(path, PatientID=patient_id, StudyInstanceUID="2.25.7")
+    receive(node, encoded(path, ("dcmcjpeg", "+eb", "+un")))
+    pacs.start()
+    old, _ = settled(node.store)
+    assert [x.PatientID for x in pacs.stored.values()] == ["RIGHT-ID"] * 5 * (
+        patient_id == "RIGHT-ID"
+    )
+    assert old.delivery == "not sent" and "another identity" in old.delivery_note
+    assert node.operations("test").erase_patient(patient_id).objects == 2
+
+
+def test_a_correction_stops_an_object_while_its_peer_is_slow_to_take_the_call(node, pacs, path):
+    class Calls(list):
+        def append(self, contexts):
+            if not self:
+                receive(node, lossy)
+            super().append(contexts)
+
+    corrected = edited(Path(shutil.copy(path, path.with_name("copy.dcm"))), PatientID="RIGHT-ID")
+    lossy, pacs.proposed = encoded(corrected, ("dcmcjpeg", "+eb", "+un")), Calls()
+    receive(node, path)
+    wait_until(lambda: pacs.proposed)
+    settled(node.store)
+    assert [stored.PatientID for stored in pacs.stored.values()] == ["RIGHT-ID"] * 5
 
 
 def test_a_corrected_name_doubles_nothing_and_a_late_mask_names_the_old_key_image(node, pacs, path):
