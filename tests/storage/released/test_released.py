@@ -183,8 +183,8 @@ def test_a_possible_occlusion_now_leads_and_every_lesion_has_its_frame(released)
 
 def test_an_object_that_the_release_never_made_is_made_for_a_new_peer(released):
     with Pacs() as pacs, released.site(pacs, objects=["sr_3d"]) as site:
-        assert site.node.operations("test").resend(released.jobs["delivered"]) == 1
-        wait_until(lambda: "delivered" in [x.PatientID for x in pacs.of_modality("SR")])
+        assert site.node.operations("test").resend(released.jobs["occluded"]) == 1
+        wait_until(lambda: "occluded" in [x.PatientID for x in pacs.of_modality("SR")])
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff", b'{"format": 1}', None])
