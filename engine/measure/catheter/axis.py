@@ -24,7 +24,7 @@ _SWERVE = 3
 """How far the axis may leave its heading in a step."""
 _MOVED = 20
 """How far the heart may move a catheter between two frames."""
-_ALIKE = 0.8
+_ALIKE = 0.88
 """The correlation of a cross-section with the first one's."""
 _DEEPER = 1.7
 """How much its depth may change, as it does over bone or where the catheter is foreshortened."""

@@ -18,6 +18,10 @@ from engine.measure.curves import Points
 from engine.measure.patch import Patch, rescale
 
 _FRAMES = 8
+_EMPTIEST = 3
+"""A catheter shows in one of this many emptiest frames. An artery shows only while it is filled."""
+_WIDEST = 14
+"""7 French in a narrow field of view. A wider tube is more often the left main artery."""
 _SEEDS = 8
 _BORDER = 50
 """The collimator may hide this much of each side."""
@@ -37,36 +41,47 @@ class _Sighting:
 def propose_catheter(run: Run) -> tuple[int, Point] | None:
     """A frame's index, from 0, and a point at which `measure_catheter` gives a width."""
     indices = np.unique(np.linspace(0, len(run.frames) - 1, _FRAMES).round().astype(int)).tolist()
-    seen = [sighting for index in indices for sighting in _sightings(run, index)]
+    filling, seen = {}, []
+    for index in indices:
+        frame, aspect = run.frames[index], run.pixel_aspect
+        depth = attenuation(rescale(Patch(frame, 0j, 1.0, aspect), unit_px(frame, aspect)))
+        ridges = _ridges(depth)
+        filling[index] = float(np.square(ridges).mean())
+        seen += _sightings(depth, _darkest_tubes(depth, ridges), index, aspect)
+    emptiest = sorted(indices, key=filling.__getitem__)[:_EMPTIEST]
     while seen:
         tubes = [[x for x in seen if abs(x.entry - one.entry) < _SAME_ENTRY] for one in seen]
-        # An artery shows only while it is filled.
         tube = max(tubes, key=lambda tube: len({x.frame_index for x in tube}))
-        if best := _most_typical(run, tube, least=min(len(indices) // 3, 2)):
+        if best := _most_typical(run, tube, emptiest):
             return best.frame_index, best.point
         seen = [x for x in seen if x not in tube]
     return None
 
 
-def _most_typical(run: Run, tube: list[_Sighting], least: int) -> _Sighting | None:
-    """The sighting nearest the tube's mean width, if at least `least` agree with that."""
+def _most_typical(run: Run, tube: list[_Sighting], emptiest: list[int]) -> _Sighting | None:
+    """The sighting nearest the tube's usual width, if the tube is a catheter."""
+    if not any(x.frame_index in emptiest for x in tube):
+        return None
     measured = {}
-    for sighting in tube if len(tube) >= least else ():
+    for sighting in tube:
         with suppress(NoCatheter):
             measured[sighting] = measure_catheter(run, sighting.frame_index, sighting.point)
+    widest = _WIDEST * unit_px(run.frames[0], run.pixel_aspect)
+    measured = {x: catheter for x, catheter in measured.items() if catheter.width_px < widest}
     if not measured:
         return None
     widths, errors = np.array([(x.width_px, x.error_percent) for x in measured.values()]).T
-    off = np.abs(widths / np.average(widths, weights=errors**-2) - 1)
-    agreeing = (off < _AGREEMENT).sum()
-    return list(measured)[off.argmin()] if agreeing >= max(least, 0.6 * len(off)) else None
+    alike = np.abs(widths / np.median(widths) - 1) < _AGREEMENT
+    frames = {x.frame_index for x, agrees in zip(measured, alike, strict=True) if agrees}
+    if alike.mean() < 0.6 or len(frames) < min(len(run.frames), 2) or frames.isdisjoint(emptiest):
+        return None
+    usual = np.average(widths[alike], weights=errors[alike] ** -2)
+    return list(measured)[np.abs(widths - usual).argmin()]
 
 
-def _sightings(run: Run, index: int) -> list[_Sighting]:
-    frame, aspect = run.frames[index], run.pixel_aspect
-    depth = attenuation(rescale(Patch(frame, 0j, 1.0, aspect), unit_px(frame, aspect)))
+def _sightings(depth: Patch, courses: list[Points], index: int, aspect: float) -> list[_Sighting]:
     found = []
-    for course in _darkest_tubes(depth):
+    for course in courses:
         for inwards in (course, course[::-1]):
             if _enters(depth, inwards):
                 # Near its tip, the catheter is as far from the source as the arteries are.
@@ -85,10 +100,15 @@ def _enters(depth: Patch, course: Points) -> bool:
     return bool(len(course) < _LONGEST and above_the_bottom and not depth.holds(beyond))
 
 
-def _darkest_tubes(depth: Patch) -> list[Points]:
-    """The axes of those near the image's edge."""
+def _ridges(depth: Patch) -> np.ndarray:
+    """How much darker than their surroundings things up to a catheter's width are."""
     soft = cv2.GaussianBlur(depth.pixels, (0, 0), 1.5)
-    ridges = cv2.morphologyEx(soft, cv2.MORPH_TOPHAT, np.ones((17, 17), np.uint8))
+    return cv2.morphologyEx(soft, cv2.MORPH_TOPHAT, np.ones((_WIDEST + 3,) * 2, np.uint8))
+
+
+def _darkest_tubes(depth: Patch, ridges: np.ndarray) -> list[Points]:
+    """The axes of those near the image's top and sides."""
+    ridges = ridges.copy()
     ridges[2 * _BORDER :, 2 * _BORDER : -2 * _BORDER] = ridges[len(ridges) * 3 // 4 :] = 0
     ridges[:12] = ridges[:, :12] = ridges[:, -12:] = 0
     courses = []
