@@ -12,9 +12,11 @@ from scipy.optimize import least_squares
 from engine.measure.curves import Values
 
 RADIUS, DEPTH, OFFSET, FILL, BORE, BLUR, HALO, HALO_WIDTH = range(8)
+_FILLS = (0.1, 0.7)
+"""The lumen's density over the wall's, which holds barium or bismuth: flushed, and filled."""
 _PRIORS = {
-    # The lumen's density over the wall's, which is loaded with barium or bismuth.
-    FILL: (0.7, 0.3),
+    # Means and standard deviations. The first is counted from one of the two fills.
+    FILL: (0.0, 0.3),
     # The inner diameter over the outer: 0.7 in diagnostic catheters, and up to 0.85 in guides.
     BORE: (0.75, 0.05),
     # The rest are logs of pixels in a frame 512 across, except the halo's strength.
@@ -53,24 +55,25 @@ def fit_wall(across: Values, pieces: Values, radius: float) -> Wall:
     whiten = _whitening(across, pieces, depth)
     shadow = _Shadow(across)
 
-    def residuals(guesses: Values) -> Values:
-        unexplained = (shadow(guesses) - seen) @ whiten
+    def residuals(guesses: Values, fill: float) -> Values:
+        unexplained = (shadow(guesses + fill * (np.arange(8) == FILL)) - seen) @ whiten
         return np.hstack([unexplained, (guesses[:, _HELD] - _EXPECTED) / _SPREAD])
 
-    def slopes(guess: Values) -> Values:
-        near = residuals(guess + 1e-5 * np.eye(len(guess) + 1, len(guess)))
+    def slopes(guess: Values, fill: float) -> Values:
+        near = residuals(guess + 1e-5 * np.eye(len(guess) + 1, len(guess)), fill)
         return (near[:-1] - near[-1]).T / 1e-5
 
     fits = [
         least_squares(
-            lambda guess: residuals(guess[None])[0],
-            [np.log(radius), depth, 0, fill, *_EXPECTED[1:]],
+            lambda guess, fill: residuals(guess[None], fill)[0],
+            [np.log(radius), depth, 0, *_EXPECTED],
             slopes,
             method="lm",
             ftol=1e-4,
             max_nfev=30,
+            args=(fill,),
         )
-        for fill in (0.2, 1.0)
+        for fill in _FILLS
     ]
     best = min(fits, key=lambda fit: fit.cost)
     gain = np.linalg.pinv(best.jac)[RADIUS]
@@ -106,7 +109,10 @@ class _Shadow:
         self._count = len(across)
         # Twice as fine, and twice as wide so that blur does not wrap around.
         self._edges = across[0] + (np.arange(4 * len(across) + 1) - 0.5) * self._step / 2
-        self._squared = (2 * np.pi * np.fft.rfftfreq(4 * len(across), self._step / 2)) ** 2
+        frequency = np.fft.rfftfreq(4 * len(across), self._step / 2)
+        self._squared = (2 * np.pi * frequency) ** 2
+        # A pixel, which is two samples wide, averages what falls on it.
+        self._pixel = np.sinc(2 * self._step * frequency)
 
     def __call__(self, guesses: Values) -> Values:
         guess = np.clip(guesses, -4, 4).T[..., None]
@@ -118,7 +124,8 @@ class _Shadow:
         blur, halo = (
             np.exp(-0.5 * self._squared * np.exp(2 * guess[which])) for which in (BLUR, HALO_WIDTH)
         )
-        passed = np.fft.rfft(np.exp(-guess[DEPTH] * path)) * blur * (1 + guess[HALO] * (1 - halo))
+        detector = self._pixel * blur * (1 + guess[HALO] * (1 - halo))
+        passed = np.fft.rfft(np.exp(-guess[DEPTH] * path)) * detector
         return -np.log(np.maximum(np.fft.irfft(passed)[:, : 2 * self._count : 2], 1e-3))
 
 

@@ -32,7 +32,7 @@ MOST_UNEVEN = 0.045
 """The standard deviation of the pieces' widths. Real catheters reach 4%, as they taper."""
 MOST_MISFIT = 2.0
 MOST_SURPRISE = 2.7
-"""An empty lumen is 2.3 standard deviations from the usual one."""
+"""Ribs and the collimator's edge can be fitted too, but only with traits as unusual as this."""
 
 
 @dataclass(frozen=True)
