@@ -33,7 +33,7 @@ def parse_classes(mappings: Sequence[str]) -> Classes:
 
 def kind_of(name: str) -> str | None:
     name = name.lower()
-    if re.search(r"(?<![a-z])(no|non|not|without)(?![a-z])|nonsteno", name):
+    if re.search(r"(?<![a-z])(no|non|not|without)((?![a-z])|steno|lesion|vessel)", name):
         return None
     if re.search("steno|lesion|narrowing|occlusion", name):
         return LESION

@@ -1,7 +1,7 @@
 """CVAT's own XML, for images and for video: one file for a whole task."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePath
 from xml.etree.ElementTree import Element
@@ -10,10 +10,12 @@ import numpy as np
 
 from training.data.drawings import (
     Drawing,
+    Mark,
     Outline,
     add_drawings,
     box_around,
     ellipse,
+    grouped,
     no_area,
     placed,
 )
@@ -29,11 +31,18 @@ def read_cvat(reading: Reading) -> None:
 
 
 def _images(file: Path, root: Element) -> Iterator[Drawing]:
+    """An export lists every frame of a video, so one without a shape may just be unlabelled."""
+    tasks = [*root.iterfind("meta//task"), *root.iterfind("meta/job")]
+    of_videos = {task.findtext("id") for task in tasks if task.findtext("mode") == "interpolation"}
     for image in root.iterfind("image"):
-        marks = [_mark(shape, shape) for shape in image if shape.tag != "tag"]
+        marks = grouped(_mark(shape, shape) for shape in image if shape.tag != "tag")
         name, subset = image.attrib["name"], image.get("subset", "")
-        size = image.get("width"), image.get("height")
-        yield Drawing(file, [f"{subset}/{name}"], marks, size, split_named(subset))
+        names, size = [f"{subset}/{name}"], (image.get("width"), image.get("height"))
+        if image.get("task_id") in of_videos or (of_videos and len(tasks) == 1):
+            if not marks:
+                continue
+            names += _in_video(root, int(image.attrib["id"])) if len(tasks) == 1 else []
+        yield Drawing(file, names, marks, size, split_named(subset))
 
 
 def _tracked_frames(file: Path, root: Element) -> Iterator[Drawing]:
@@ -41,19 +50,25 @@ def _tracked_frames(file: Path, root: Element) -> Iterator[Drawing]:
     marks = defaultdict(list)
     for track in root.iterfind("track"):
         for shape in track:
-            if shape.get("outside") != "1":
+            # A skeleton's track holds the tracks of its points.
+            if shape.tag != "track" and shape.get("outside") != "1":
                 marks[int(shape.attrib["frame"])].append(_mark(track, shape))
-    videos = [source.text or "" for source in root.iterfind("meta//source")]
-    if marks and len(videos) > 1:
+    if marks and len(root.findall("meta//task")) > 1:
         raise ValueError("it holds the tracks of several videos; export each task by itself")
     size = root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height")
     for index in sorted(marks):
-        in_video = [f"{PurePath(video).stem}_frame{index + 1}" for video in videos]
-        yield Drawing(file, [*in_video, f"frame_{index:06}"], marks[index], size)
+        names = [*_in_video(root, index), f"frame_{index:06}"]
+        yield Drawing(file, names, grouped(marks[index]), size)
 
 
-def _mark(labelled: Element, shape: Element) -> tuple[str, Callable[[], Outline]]:
-    return labelled.attrib["label"].strip(), partial(_outline, shape)
+def _in_video(root: Element, index: int) -> list[str]:
+    """What the frame is called where the video lies in the folder, in place of pictures."""
+    videos = (source.text or "" for source in root.iterfind("meta//source"))
+    return [f"{PurePath(video).stem}_frame{index + 1}" for video in videos]
+
+
+def _mark(labelled: Element, shape: Element) -> tuple[Mark, str | None]:
+    return (labelled.attrib["label"].strip(), partial(_outline, shape)), labelled.get("group_id")
 
 
 def _outline(shape: Element) -> Outline:

@@ -1,7 +1,9 @@
 """What the files of labelling tools come down to: an image's name, and named shapes on it."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ from training.data.sample import Note, Region, Split
 
 Outline = tuple[Region, bool]
 """The polygons, and whether they are only a box."""
+Mark = tuple[str, Callable[[], Outline]]
+"""A class with its shape, which is read only if the class is learned."""
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,7 @@ class Drawing:
     file: Path
     image_names: Sequence[str]
     """What the image may be called, likeliest first."""
-    marks: Sequence[tuple[str, Callable[[], Outline]]]
-    """Each class with its shape, which is read only if the class is learned."""
+    marks: Sequence[Mark]
     size: tuple[object, object] = (None, None)
     """The width and height that the labels were drawn at."""
     split: Split | None = None
@@ -60,6 +63,19 @@ def add_drawings(reading: Reading, drawings: Sequence[Drawing]) -> None:
         if path.parent in folders and path not in seen and is_image(path):
             topic = "Images without a label file, left out"
             reading.notes.append(Note(topic, str(reading.relative(path))))
+
+
+def grouped(shapes: Iterable[tuple[Mark, object]]) -> list[Mark]:
+    """Each mark comes with its group, or None. A group's shapes are the parts of one thing."""
+    groups = defaultdict(list)
+    for number, ((name, read), group) in enumerate(shapes):
+        groups[name, number if group is None else f"group {group}"].append(read)
+    return [(name, partial(_joined, parts)) for (name, _), parts in groups.items()]
+
+
+def _joined(parts: list[Callable[[], Outline]]) -> Outline:
+    regions, boxes = zip(*(read() for read in parts), strict=True)
+    return sum(regions, ()), any(boxes)
 
 
 def box_around(points: Polygon) -> Outline:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from engine.arteries import SEGMENTS
 from training.data.classes import LESION, VESSEL, kind_of
 from training.data.images import image_shape, is_image, is_still
 from training.data.raster import Mask, Polygon, Shape, trace
@@ -19,12 +20,22 @@ _Key = tuple[str, ...]
 # The median of a mask's longest part, over the frame's side, tells the two kinds apart.
 _LONGEST_LESION = 0.35
 _SHORTEST_TREE = 0.5
+_MOST_NUMBERED = len(SEGMENTS) + 1
+"""A mask with more values than there are segments has soft edges."""
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
-_MASK_FOLDERS = ("masks", "mask", "labels", "gt", "annotations", "segmentationclass")
+_MASK_FOLDERS = (
+    "masks",
+    "mask",
+    "labels",
+    "gt",
+    "annotations",
+    "segmentationclass",
+    "segmentationclasspng",
+)
 _MASK_ENDING = re.compile(r"[-_](mask|seg|gt|label)$")
 
 _Colours = dict[tuple[int, ...], str | None]
-"""The kind of label that each colour of a mask stands for."""
+"""The kind of label that each colour of a mask stands for, or each index of its palette."""
 
 
 def read_folders(reading: Reading) -> None:
@@ -99,9 +110,9 @@ def _frame_of(key: _Key, images: dict[_Key, Path]) -> tuple[Path, int | None]:
 
 def _colours(reading: Reading) -> _Colours:
     """From the labelmap.txt that CVAT writes with masks, whose lines begin `name:R,G,B:`."""
-    file = next((file for file in reading.files if file.name == "labelmap.txt"), None)
-    if file is None:
-        return {}
+    files = {file.name: file for file in reading.files}
+    if (file := files.get("labelmap.txt")) is None:
+        return _indices(reading, files["class_names.txt"]) if "class_names.txt" in files else {}
     names = {}
     for line in lines_of(file):
         if parts := re.match(r"([^#].*?): *(\d+, *\d+, *\d+) *:", line):
@@ -111,6 +122,12 @@ def _colours(reading: Reading) -> _Colours:
     names = {colour: name for colour, name in names.items() if name != "background"}
     kinds = reading.kinds(names, file)
     return {tuple(map(int, colour.split(","))): kind for colour, kind in kinds.items()}
+
+
+def _indices(reading: Reading, file: Path) -> _Colours:
+    """From the class_names.txt that LabelMe writes with masks, whose first line is background."""
+    names = {str(index): name for index, name in enumerate(lines_of(file)) if index}
+    return {(int(index),): kind for index, kind in reading.kinds(names, file).items()}
 
 
 def _enter(files: dict[_Key, Path], key: _Key, path: Path) -> None:
@@ -126,16 +143,22 @@ def _outlines(path: Path, shape: Shape, colours: _Colours) -> list[tuple[str | N
         if (image.height, image.width) != shape:
             raise ValueError("the mask is not the size of its image")
         if colours:
-            pixels = np.asarray(image.convert("RGB"))
-            drawn = ((kind, (pixels == colour).all(axis=2)) for colour, kind in colours.items())
+            by_index = len(next(iter(colours))) == 1
+            if by_index and image.mode not in ("P", "L"):
+                raise ValueError("class_names.txt numbers the classes, but the mask is in colour")
+            pixels = np.atleast_3d(np.asarray(image if by_index else image.convert("RGB")))
+            drawn = [(kind, (pixels == colour).all(axis=2)) for colour, kind in colours.items()]
+            if np.ptp(pixels, axis=(0, 1)).any() and not any(mask.any() for _, mask in drawn):
+                raise ValueError("none of the mask's values is in the list of classes")
             return [(kind, part) for kind, mask in drawn if kind for part in _patches(mask)]
         if image.mode in ("RGBA", "LA"):
             values = np.asarray(image, float)
             values = values[..., :-1].max(axis=2) * values[..., -1]
         else:
             values = np.atleast_3d(np.asarray(image)).max(axis=2)
-        # JPEG scatters faint values around every edge; elsewhere 1, 2, 3 may number the lesions.
-        mask = values > (values.max() / 2 if is_jpeg else 0)
+        # JPEG and resizing scatter faint values around every edge; 1, 2, 3 may number the lesions.
+        is_blurred = is_jpeg or len(np.unique(values)) > _MOST_NUMBERED
+        mask = values > (values.max() / 2 if is_blurred else 0)
     return [(None, part) for part in _patches(mask)]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from training.data.drawings import (
     add_drawings,
     box_around,
     ellipse,
+    grouped,
     no_area,
     placed,
 )
@@ -31,19 +31,12 @@ def read_labelme(reading: Reading) -> None:
 
 
 def _drawing(file: Path, content: dict[str, Any]) -> Drawing:
-    groups = defaultdict(list)
-    for number, shape in enumerate(content["shapes"]):
-        # The shapes of a group are the parts of one thing.
-        name, group = str(shape["label"] or "").strip(), shape.get("group_id")
-        groups[name, number if group is None else f"group {group}"].append(shape)
-    marks = [(name, partial(_joined, shapes)) for (name, _), shapes in groups.items()]
+    marks = grouped(
+        ((str(shape["label"] or "").strip(), partial(_outline, shape)), shape.get("group_id"))
+        for shape in content["shapes"]
+    )
     size = content.get("imageWidth"), content.get("imageHeight")
     return Drawing(file, [str(content.get("imagePath") or ""), file.name], marks, size)
-
-
-def _joined(shapes: list[dict[str, Any]]) -> Outline:
-    regions, boxes = zip(*map(_outline, shapes), strict=True)
-    return sum(regions, ()), any(boxes)
 
 
 def _outline(shape: dict[str, Any]) -> Outline:

@@ -27,6 +27,8 @@ FRAME_OF_RUN = re.compile(r"(.+)_frame(\d+)", re.I)
 """How a label names one frame of a DICOM run or a clip, counted from 1."""
 
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?![a-z])")
+_DRAWN_FROM_LABELS = re.compile(r"masks?|segmentation(class|object)\w*|\w+visualization", re.I)
+"""Folders in which tools put masks and previews, under the names of the images."""
 _SPLITS: dict[int | None, Split] = {1: "train", 2: "val", 3: "test"}
 
 
@@ -119,7 +121,7 @@ class Reading:
         """By name and by stem, in lower case."""
         images = defaultdict(list)
         for path in filter(is_image, self.files):
-            if not path.parent.name.lower().startswith(("segmentation", "mask")):
+            if not any(map(_DRAWN_FROM_LABELS.fullmatch, self.relative(path).parent.parts)):
                 for name in {path.name.lower(), path.stem.lower()}:
                     images[name].append(path)
         return images
@@ -211,14 +213,18 @@ def split_named(text: str) -> Split | None:
     return _SPLITS[words[-1].lastindex] if words else None
 
 
-def lines_of(file: Path) -> list[str]:
+def text_of(file: Path) -> str:
     try:
         text = file.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{file} is not UTF-8 text") from error
     if "\0" in text:
         raise DataError(f"{file} is not UTF-8 text")
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    return text
+
+
+def lines_of(file: Path) -> list[str]:
+    return [line.strip() for line in text_of(file).splitlines() if line.strip()]
 
 
 def check_stated_size(shape: Shape, width: Any, height: Any) -> None:

@@ -74,3 +74,16 @@ def test_a_bad_row_is_named(tmp_path):
     write_table(tmp_path, [("run", "A", 1, 1, "4,5", 0, 9, 9)])
     with pytest.raises(DataError, match="line 2"):
         labelled_runs(tmp_path)
+
+
+def test_a_lone_picture_is_its_runs_first_frame(tmp_path):
+    write_table(tmp_path, [("a.png", "A", "1.0", "7.0", 0, 0, 9, 9)])
+    (run,) = labelled_runs(tmp_path)
+    assert (run.name, run.boxes) == ("1", {0: [(0, 0, 9, 9)]})
+
+
+@pytest.mark.parametrize("frames", [(1, 2, 1), (1, 2, 3)])
+def test_two_runs_under_one_name_are_not_read_as_one(tmp_path, frames):
+    write_table(tmp_path, [(x, "A", "", n, 0, 0, 9, 9) for x, n in zip("aab", frames, strict=True)])
+    with pytest.raises(DataError, match="line 4: give each run"):
+        labelled_runs(tmp_path)

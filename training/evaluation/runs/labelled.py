@@ -1,6 +1,5 @@
 """Whole runs with their boxes, as a `boxes.tsv` lists them."""
 
-import csv
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,8 @@ from dicom_node.reading.source import open_source
 from engine.findings import Box
 from engine.findings.run import LazyFrames, Run
 from training.data import DataError
-from training.data.box_table import TABLE
-
-COLUMNS = ("file", "patient", "run", "frame", "x0", "y0", "x1", "y1")
+from training.data.box_table import TABLE, BoxRow, box_rows
+from training.data.images import is_still
 
 
 @dataclass(frozen=True)
@@ -36,37 +34,29 @@ def labelled_runs(folder: Path) -> list[LabelledRun]:
     folder = folder.resolve()
     table = next((x / TABLE for x in (folder, folder.parent) if (x / TABLE).is_file()), None)
     if table is None:
-        raise DataError(f"{folder} has no {TABLE}, with the columns {', '.join(COLUMNS)}")
+        raise DataError(f"neither {folder} nor the folder above it has a {TABLE}")
     rows = defaultdict(list)
-    with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.DictReader(file, delimiter="\t", restval="")
-        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        if missing := [name for name in COLUMNS if name not in reader.fieldnames]:
-            raise DataError(f"{table} has no column {missing[0]!r}; separate columns with tabs")
-        for row in reader:
-            name, patient, run, frame, *corners = (row[column].strip() for column in COLUMNS)
-            path = table.parent / name.replace("\\", "/")
-            if name and path.is_relative_to(folder):
-                where = f"{table}, line {reader.line_num}"
-                rows[patient, run].append((*_mark(frame, corners, where), path))
+    for row in box_rows(table, also_needed=("run", "frame")):
+        if row.path.is_relative_to(folder):
+            rows[row.patient, row.run].append(row)
     if not rows:
         raise DataError(f"{table} lists no file under {folder}")
-    return [_run(patient, run, marks) for (patient, run), marks in rows.items()]
-
-
-def _mark(frame: str, corners: list[str], where: str) -> tuple[int, Box]:
     try:
-        x0, y0, x1, y1 = map(float, corners)
-        if int(frame) >= 1 and x0 < x1 and y0 < y1:
-            return int(frame), (x0, y0, x1, y1)
-    except ValueError:
-        pass
-    raise DataError(f"{where}: give a frame from 1, and numbers with x0 < x1 and y0 < y1")
+        return [_run(of_run) for of_run in rows.values()]
+    except ValueError as error:
+        raise DataError(f"{table}, {error}") from error
 
 
-def _run(patient: str, name: str, marks: list[tuple[int, Box, Path]]) -> LabelledRun:
-    files = tuple(dict.fromkeys(path for _, _, path in sorted(marks)))
+def _run(rows: list[BoxRow]) -> LabelledRun:
+    files = tuple(dict.fromkeys(row.path for row in sorted(rows, key=BoxRow.frame_index)))
+    files_of = defaultdict(set)
+    for row in rows:
+        files_of[row.frame_index()].add(row.path)
+        if len(files_of[row.frame_index()]) > 1 or 1 < len(files) < len(files_of):
+            raise ValueError(f"line {row.line}: give each run of a patient a name of its own")
+    # A TIFF may hold a whole run, though other pictures cannot.
+    in_file = len(files) == 1 and (not is_still(files[0]) or "tif" in files[0].suffix.lower())
     boxes = defaultdict(list)
-    for frame, box, path in marks:
-        boxes[frame - 1 if len(files) == 1 else files.index(path)].append(box)
-    return LabelledRun(patient, name, files, dict(boxes))
+    for row in rows:
+        boxes[row.frame_index() if in_file else files.index(row.path)].append(row.box())
+    return LabelledRun(rows[0].patient, rows[0].run, files, dict(boxes))
