@@ -110,7 +110,7 @@ def require_inside(extent: Extent, frame: int, points: list[Point]) -> None:
 def _lesion(visit: Visitor, job: Row, result: Analysis, wish: Wish) -> Lesion:
     if wish.action == "add":
         return replace(_measured(visit, job, wish), id=f"2.25.{uuid.uuid4().int}")
-    known = (*result.lesions, *result.left_out, *result.rejected)
+    known = (*result.lesions, *(x for x in result.left_out if x.review), *result.rejected)
     lesion = next((replace(x, review=None) for x in known if x.id == wish.lesion), None)
     if lesion is None:
         raise RequestError("The run has no lesion with that id.")

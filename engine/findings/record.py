@@ -104,6 +104,11 @@ class Record:
         return tuple(x for x in self.left_out if severity(x) >= USUAL_MIN_DS_PERCENT)
 
     @property
+    def overruled(self) -> tuple[Lesion, ...]:
+        """The software's findings that a person has rejected, or measured as no stenosis."""
+        return *self.rejected, *(x for x in self.left_out if x.verdict == "changed")
+
+    @property
     def is_persons_box(self) -> bool:
         """Then no detector chose the place, and its score of 1 is no certainty."""
         return bool(self.settings and self.settings.box)

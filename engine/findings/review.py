@@ -71,18 +71,16 @@ def apply(analysis: Analysis, edits: Sequence[Edit]) -> Analysis:
     edits = standing(analysis, edits)
     if not edits:
         return analysis
-    found = originals(analysis, edits)
-    judged = [_judged(of_one, found.get(key)) for key, of_one in _by_lesion(edits).items()]
+    found, histories = originals(analysis, edits), _by_lesion(edits)
+    judged = [_judged(of_one, found.get(key)) for key, of_one in histories.items()]
     replaced = {x.id for x in (*found.values(), *judged)}
     groups: dict[str, list[Lesion]] = {
         name: [x for x in getattr(analysis, name) if x.id not in replaced]
         for name in ("lesions", "left_out", "rejected")
     }
-    accepted, added = ({x.subject for x in edits if x.action == act} for act in ("accept", "add"))
     for lesion in judged:
-        # A person's own lesion, once rejected, is no mistake of the software's to report.
-        if lesion.verdict != "rejected" or lesion.id not in added:
-            groups[_group_of(analysis, lesion, lesion.id in accepted)].append(lesion)
+        if group := _group_of(analysis, lesion, [x.action for x in histories[lesion.id]]):
+            groups[group].append(lesion)
     if analysis.status != "analysed" and (groups["lesions"] or groups["left_out"]):
         key_index = judged[0].frame_index
         analysis = replace(
@@ -164,10 +162,12 @@ def _judged(history: Sequence[Edit], original: Lesion | None) -> Lesion:
     return replace(last.lesion, review=Judgement(verdict, last.author, own_ds))
 
 
-def _group_of(analysis: Analysis, lesion: Lesion, is_accepted: bool) -> str:
-    """A healthy vessel does not become a lesion by being measured."""
+def _group_of(analysis: Analysis, lesion: Lesion, actions: Sequence[Action]) -> str | None:
+    """A healthy vessel does not become a lesion by being measured, but only by being accepted."""
     if lesion.verdict == "rejected":
-        return "rejected"
+        # A person's own lesion is no mistake of the software's to report.
+        return None if actions[0] == "add" else "rejected"
+    is_accepted = ["accept", *(x for x in actions if x != "site")][-1] == "accept"
     least = min(
         analysis.settings.min_ds_percent if analysis.settings else 100, USUAL_MIN_DS_PERCENT
     )

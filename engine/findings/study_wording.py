@@ -62,11 +62,11 @@ def review_text(study: Study) -> str | None:
 
 
 def rejections(study: Study) -> list[str]:
-    """The software's findings that a person has rejected."""
+    """The software's findings that a person has overruled."""
     return [
         f"{wording.site(lesion)}, {verdict(lesion)} in {study.name_of(run)}"
         for run in study.runs
-        for lesion in run.analysis.rejected
+        for lesion in run.analysis.overruled
     ]
 
 

@@ -44,7 +44,7 @@ def headline(record: Record) -> str:
     if record.status != "analysed":
         return f"{record.status.capitalize()}: {why_not_analysed(record)}"
     hidden = record.hidden_stenoses
-    if record.rejected and not (record.lesions or hidden):
+    if record.overruled and not (record.lesions or hidden):
         return NONE_AFTER_REVIEW
     if is_healthy_box(record):
         return f"No stenosis in the box: DS {record.lesions[0].ds_percent:.0f}%"
@@ -102,7 +102,7 @@ def caveat(record: Record) -> str:
     """What it means that an analysed run has no lesions to show."""
     if record.hidden_stenoses:
         return f"{headline(record)}, as the setting min_ds_percent asks."
-    return ALL_REJECTED if record.rejected else NO_LESIONS
+    return ALL_REJECTED if record.overruled else NO_LESIONS
 
 
 def provenance(record: Record, lesion: Lesion) -> str | None:

@@ -72,7 +72,7 @@ def sign(
         row = {"study_key": study_key, "name": name, "at": now()}
         key = db.execute(signatures.insert().returning(signatures.c.id), row).scalar_one()
         db.execute(jobs.update().where(jobs.c.id.in_([x.id for x in runs])), {"signature_id": key})
-        peers = sorted(set().union(*routed.values()))
+        peers = _recipients(db, study_key)
         study_runs.reopen(db, study_key, peers)
         audit.record(db, actor, "sign", job_id, f"for {', '.join(peers) or 'no peer'}")
     store.job_bell.ring()
@@ -82,7 +82,7 @@ def sign(
 def recipients(store: Store, study_key: int) -> list[str]:
     """The peers that a signature would send the study's report to."""
     with store.engine.connect() as db:
-        return sorted(set().union(*_routes(db, study_key).values()))
+        return _recipients(db, study_key)
 
 
 def revision(current: Sequence[Row]) -> str:
@@ -112,13 +112,20 @@ def _runs(study_key: int) -> sa.Select[Any]:
     return query.where(is_current(), is_run())
 
 
-def _routes(db: sa.Connection, study_key: int) -> dict[str, set[str]]:
+def _recipients(db: sa.Connection, study_key: int) -> list[str]:
+    """A report is made only from a run that has been read and that the node still holds."""
+    is_read = (jobs.c.state + "" == "analysed") | (jobs.c.lesion_count > 0)
+    routes = _routes(db, study_key, is_read, instances.c.file.is_not(None))
+    return sorted(set().union(*routes.values()))
+
+
+def _routes(db: sa.Connection, study_key: int, *only: sa.ColumnElement[bool]) -> dict[str, set[str]]:
     """By each run's UID, the peers that it was meant for and that are still configured."""
     query = sa.select(instances.c.sop_instance_uid, jobs.c.destinations).join(jobs)
     query = query.where(instances.c.study_key == study_key, jobs.c.origin != "measure", is_run())
     gone = set(db.scalars(roster.removed_names()))
     routes: dict[str, set[str]] = {}
-    for uid, destinations in db.execute(query):
+    for uid, destinations in db.execute(query.where(*only)):
         routes.setdefault(uid, set()).update(destinations.keys() - gone)
     return routes
 

@@ -58,6 +58,9 @@ def test_a_healthy_vessel_becomes_a_lesion_only_when_someone_accepts_it():
     healthy = sited(ds_percent=9, id="2.25.2")
     assert apply(found(), edits(("add", healthy))).summary == "No lesion detected"
     assert verdicts(apply(found(), edits(("add", healthy), ("accept", healthy)))) == [(9, "added")]
+    widened = replace(healthy, id=WORST.id)
+    steps = ("accept", WORST), ("contour", widened), ("site", widened), ("reject", MILDER)
+    assert apply(OWN, edits(*steps)).summary == "No lesion after review"
     boxed = found(healthy, settings=Settings("profile", 30, 0.5, 0.5, 0, 0, healthy.box))
     assert boxed.summary == "No stenosis in the box: DS 9%"
 
