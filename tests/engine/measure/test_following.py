@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from engine.measure import measure
+from engine.measure import Unmeasurable, measure
+from engine.measure.route import stretch_between
 from engine.simulator.tubes import Tube
 
 BOX = (76, 84, 116, 108)
@@ -48,3 +49,16 @@ def test_a_twig_in_the_middle_of_a_large_box_is_passed_over(picture, tube, segme
     twig = tube(0, 3.5, np.pi / 2, through=96 + 76j, span=(0, 100))
     found = measure(picture(tube(50, through=96 + 76j), twig), (30, 50, 162, 142), segment)
     assert found.reference_px == pytest.approx(12, abs=0.5)
+
+
+def test_two_clicks_follow_a_bend_and_need_a_vessel_between_them(picture, segment):
+    angle = np.linspace(-0.6, np.pi + 0.6, 600)
+    radius = 6 * (1 - 0.55 * np.exp(-(((angle - np.pi / 2) / 0.2) ** 2)))
+    frame = picture(Tube(96 + 70j + 60 * np.exp(1j * angle), radius, np.full(600, 0.045)))
+    region = stretch_between(frame, ((150, 92), (42, 92)), segment, 1)
+    box = (*np.min(region, axis=0), *np.max(region, axis=0))
+    found = measure(frame, box, segment, region=region)
+    assert found.ds_percent == pytest.approx(55, abs=3)
+    assert found.mld_point == pytest.approx((96, 130), abs=2)
+    with pytest.raises(Unmeasurable):
+        stretch_between(frame, ((80, 20), (110, 70)), segment, 1)
