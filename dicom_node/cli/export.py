@@ -1,16 +1,20 @@
-"""`export`: a cohort's lesions as CSV."""
+"""`export`: a cohort's lesions as CSV, or its reviewed runs as a training set."""
 
 import os
 import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dicom_node.cli.cohort import PatientsOption, day_option, period, read_patient_ids
-from dicom_node.cli.common import ConfigOption, administration
+from dicom_node.cli.common import ConfigOption, administration, fail
+
+if TYPE_CHECKING:
+    from dicom_node.service.operations import Operations
+    from storage.records.cohort import Cohort
 
 
 def export(
@@ -32,12 +36,24 @@ def export(
         bool,
         typer.Option("--identified", help="Add patient ID and name, accession, date and UIDs."),
     ] = False,
+    training_set: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Instead, write reviewed runs for angionode-train."),
+    ] = None,
+    with_text: Annotated[
+        bool,
+        typer.Option("--with-text", help="In that set, also runs that may show burned-in text."),
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Write one row for each lesion as CSV, without patient identifiers unless asked."""
     from dicom_node.export import lesions_csv
     from storage.records.cohort import Cohort
 
+    if training_set and (out or min_ds is not None or all_runs or identified):
+        raise typer.BadParameter("--training-set goes only with --since, --until and --patients")
+    if with_text and not training_set:
+        raise typer.BadParameter("--with-text needs --training-set")
     patient_ids = read_patient_ids(patients)
     cohort = Cohort(
         *period(since, until),
@@ -48,6 +64,9 @@ def export(
     # Without its byte order mark, Excel garbles names beyond ASCII.
     encoding = "utf-8-sig" if identified else "utf-8"
     with administration(config) as operations:
+        if training_set:
+            _save_training_set(operations, cohort, training_set.resolve(), with_text)
+            return
         operations.note("export", detail="identified" if identified else "without identifiers")
         lines = lesions_csv(operations.store, cohort, identified)
         if out is None:
@@ -73,3 +92,35 @@ def _save(lines: Iterable[str], out: Path, encoding: str) -> int:
     finally:
         remove(partial)
     return count
+
+
+def _save_training_set(
+    operations: "Operations", cohort: "Cohort", folder: Path, with_text: bool
+) -> None:
+    """Only its owner may open the folder, which appears whole or not at all."""
+    from dicom_node.logs import silence_libraries
+    from dicom_node.training_set.writing import write_training_set
+    from storage.spool import remove
+
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise fail(f"{folder} exists already. Name a new folder.")
+    silence_libraries()
+    operations.note("export", detail="training set" + ", with text" * with_text)
+    partial = folder.with_name(f"{folder.name}.{os.getpid()}.partial")
+    partial.mkdir(mode=0o700, parents=True)
+    try:
+        tally = write_training_set(operations.store, cohort, partial, with_text)
+        for reason, count in tally.left_out.items():
+            typer.echo(f"Left out {reason}: {count}", err=True)
+        if not tally.patients:
+            raise fail("There is no reviewed run to write. Review studies in the console first.")
+        partial.replace(folder)
+    finally:
+        remove(partial)
+    frames = ", ".join(f"{split} {count}" for split, count in tally.frames.items())
+    typer.echo(
+        f"Wrote {folder}. Patients: {tally.patients}. Frames: {frames}. "
+        f"Lesions: {tally.lesions}, and {tally.rejected} rejected.\n"
+        "Burned-in text is covered where it was found. Look at the pictures before you share them.",
+        err=True,
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.records.current import is_current
+from storage.records.reviews import is_run
 from storage.schema import LESION_FACTS, LESION_FIGURES, Row, instances, jobs, lesions, studies
 from storage.store import Store
 
@@ -21,11 +22,15 @@ class Cohort:
     """Study dates, both included. With either, studies that have no date are left out."""
     patient_ids: Collection[str] | None = None
     job_ids: Collection[int] | None = None
-    """Exactly these analyses, instead of each run's current one."""
+    """Exactly these jobs, analysed or not, instead of each analysed run's current one."""
     min_ds_percent: float | None = None
     """A possible occlusion has no DS, and passes any."""
     with_clear_runs: bool = False
     """Adds a row without a lesion for each run that has none to show."""
+
+    def has_patient(self, patient_id: str) -> bool:
+        """Asked of each row, as a list of patients may be longer than a statement can hold."""
+        return self.patient_ids is None or patient_id in self.patient_ids
 
 
 def lesion_rows(store: Store, cohort: Cohort) -> Iterator[Row]:
@@ -33,13 +38,16 @@ def lesion_rows(store: Store, cohort: Cohort) -> Iterator[Row]:
     chosen, after = _chosen_jobs(cohort).order_by(jobs.c.id).limit(JOBS_A_PAGE), 0
     while page := store.rows(chosen.where(jobs.c.id > after)):
         after = page[-1].id
-        # A list of patients may be longer than a statement can hold.
-        ids = [
-            job.id
-            for job in page
-            if cohort.patient_ids is None or job.patient_id in cohort.patient_ids
-        ]
+        ids = [job.id for job in page if cohort.has_patient(job.patient_id)]
         yield from store.rows(_lesions(cohort).where(jobs.c.id.in_(ids)))
+
+
+def reviewed_runs(store: Store, cohort: Cohort) -> list[Row]:
+    """The current job of each analysed run that someone has edited or signed."""
+    about = (instances.c.file, instances.c.study_key, studies.c.patient_key)
+    query = _chosen_jobs(cohort).add_columns(*about).join_from(instances, studies)
+    found = store.rows(query.where(jobs.c.reviewed_by.is_not(None) | (jobs.c.signature_id > 0)))
+    return [job for job in found if cohort.has_patient(job.patient_id)]
 
 
 def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
@@ -47,8 +55,11 @@ def _chosen_jobs(cohort: Cohort) -> sa.Select[Any]:
     is_analysed = (jobs.c.state + "") == "analysed"
     # A person may have found a lesion in a run that the software skipped.
     is_analysed |= jobs.c.lesion_count > 0
-    query = sa.select(jobs.c.id, instances.c.patient_id).join(instances).where(is_analysed)
-    query = query.where(is_current() if cohort.job_ids is None else jobs.c.id.in_(cohort.job_ids))
+    query = sa.select(jobs.c.id, instances.c.patient_id).join_from(jobs, instances)
+    if cohort.job_ids is None:
+        query = query.where(is_analysed, is_current())
+    else:
+        query = query.where(jobs.c.id.in_(cohort.job_ids), is_run())
     if cohort.since or cohort.until:
         days = (cohort.since or date.min, cohort.until or date.max)
         first, last = (day.isoformat().replace("-", "") for day in days)
@@ -70,7 +81,7 @@ def _lesions(cohort: Cohort) -> sa.Select[Any]:
             _first_object_of_patient().label("patient"),
             _first_object_of_study().label("study"),
             jobs.c.id.label("job"),
-            *(jobs.c[name] for name in ("origin", "model", "key_frame")),
+            *(jobs.c[name] for name in ("state", "origin", "model", "key_frame")),
             *(jobs.c[name] for name in ("lesion_count", "left_out_count", "reviewed_by")),
             instances.c.study_key,
             jobs.c.signature_id,

@@ -89,6 +89,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
             sa.func.count().filter(counts).label("objects"),
             sa.func.count().filter(counts, job.state == "analysed").label("analysed"),
             sa.func.count().filter(job.state.in_(OPEN_JOBS)).label("unfinished"),
+            sa.func.count().filter(counts, job.state == "failed").label("failed"),
             *(sa.func.coalesce(sa.func.sum(job[x]).filter(counts), 0).label(x) for x in _SUMMED),
             sa.func.max(job.worst_ds_percent).filter(counts).label("worst_ds_percent"),
             sa.func.max(job.id).label("job_id"),

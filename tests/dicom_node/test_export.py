@@ -3,6 +3,7 @@ import csv
 import io
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,11 +11,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from dicom_node.cli import app
-from dicom_node.export import COLUMNS, IDENTIFIERS
+from dicom_node.export import COLUMNS, IDENTIFIERS, lesions_csv
 from dicom_node.tables import csv_line
 from harness.node import write_config
-from harness.queue import analyse, arrive
+from harness.queue import FOUND, NOT_READ, analyse, arrive
 from storage.records import history
+from storage.records.cohort import Cohort
 from storage.store import Store
 
 PATIENT = {
@@ -90,3 +92,15 @@ def test_no_text_steers_the_terminal_that_shows_it():
 
 def test_numbers_stay_numbers_and_the_unknown_is_empty():
     assert csv_line([-1.5, None, 0]) == "-1.5,,0\r\n"
+
+
+def test_a_study_with_a_failed_run_does_not_look_clear(export, store):
+    study = {"study_uid": "7.1", "patient_id": "P7"}
+    arrive(store, "7.1.1", **study), arrive(store, "7.1.2", **study)
+    ids = [analyse(store, replace(FOUND, lesions=())), analyse(store, NOT_READ)]
+    rows = csv.DictReader(io.StringIO(export("--all-runs").stdout))
+    assert [row["runs_not_analysed"] for row in rows] == ["0", "0", "1"]
+    rows = csv.DictReader(lesions_csv(store, Cohort(job_ids=ids, with_clear_runs=True)))
+    expected = [("0", "automatic"), ("", "not analysed (failed)")]
+    assert [(row["lesion_count"], row["result"]) for row in rows] == expected
+    assert [study.failed for study in history.search_studies(store).rows] == [1, 0, 0]

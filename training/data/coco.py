@@ -67,7 +67,10 @@ def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
                     raise ValueError(f"category {category} is not listed")
                 if kind := kinds[category]:
                     labels.append(_label(kind, annotation, shape))
-            reading.add(reading.split_of(file), path, labels, seeks, frame_index=frame_index)
+            patient = str(images[key].get("patient") or "")
+            reading.add(
+                reading.split_of(file), path, labels, seeks, patient, frame_index=frame_index
+            )
 
 
 def _image_folder(file: Path, names: list[str]) -> Path:

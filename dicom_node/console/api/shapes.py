@@ -87,6 +87,7 @@ class StudySummary(Identified):
     objects: int
     analysed: int
     unfinished: int
+    failed: int
     lesion_count: int
     occlusion_count: int
     left_out_count: int

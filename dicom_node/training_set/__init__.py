@@ -1,0 +1,1 @@
+"""Reviewed runs as a training set, in COCO's layout and without what identifies a patient."""
