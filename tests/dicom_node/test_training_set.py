@@ -133,7 +133,7 @@ def test_a_rejected_place_is_a_negative_and_a_lesion_never_is(store, run, tmp_pa
         return (picture[2 * y - 24, x - 9 : x + 9] - picture[2 * y, x - 9 : x + 9]).mean()
 
     assert contrast(positive, 60, 120) > 40 and contrast(negative, 190, 200) > 40
-    assert abs(contrast(negative, 60, 120)) < 15
+    assert contrast(negative, 60, 120) < 10
 
 
 def test_only_what_a_person_has_judged_is_taught(store, run, tmp_path):
