@@ -120,7 +120,7 @@ def _save_training_set(
     frames = ", ".join(f"{split} {count}" for split, count in tally.frames.items())
     typer.echo(
         f"Wrote {folder}. Patients: {tally.patients}. Frames: {frames}. "
-        f"Lesions: {tally.lesions}, and {tally.rejected} rejected.\n"
+        f"Labels: {tally.lesions} of lesions, {tally.rejected} rejected.\n"
         "Burned-in text is covered where it was found. Look at the pictures before you share them.",
         err=True,
     )

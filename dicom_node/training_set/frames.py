@@ -1,7 +1,7 @@
 """The frames of one reviewed run, each with what a person has judged on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,11 +11,10 @@ from dicom_node.reading.source import Source
 from dicom_node.reading.support import SECONDARY_CAPTURES
 from dicom_node.results.window import Window
 from dicom_node.training_set.lettering import Grey, lettering
-from engine.findings import Analysis, Box, Lesion
+from engine.findings import Analysis, Lesion
 
 _MOTION_SHARE = 0.1
 """Of the frame's side: how far a beat may carry a lesion that was not followed."""
-_FOLLOWED_SHARE = 0.02
 _MID_GREY = 128
 
 
@@ -45,34 +44,29 @@ def labelled_frames(source: Source, analysis: Analysis) -> Iterator[Labelled | N
         grey = window.show(frames[index], None)
         spread = {last * quarter // 4 for quarter in range(5)} - {index}
         text = lettering(grey, [window.show(frames[other], None) for other in spread])
-        here = [x for x in judged if x.frame_index == index]
-        labels = _area(grey, [x.box for x in here])
-        if (text & labels).any():
-            yield None
-            continue
-        # A lesion that is outlined on another frame would be learned here as a healthy vessel.
-        elsewhere = [x for x in analysis.lesions if x not in here] + list(analysis.hidden_stenoses)
-        unlabelled = _area(grey, [_where(x, index, max(grey.shape)) for x in elsewhere]) & ~labels
-        yield Labelled(
-            _covered(grey, text | unlabelled),
-            [x for x in here if x.verdict != "rejected"],
-            [x for x in here if x.verdict == "rejected"],
-        )
+        rejected = [x for x in analysis.rejected if x.frame_index == index]
+        # Unless it is labelled or covered, another frame's lesion is learned here as healthy.
+        lesions = [_carried(x, index) for x in analysis.lesions if index in x.points]
+        lost = [x for x in analysis.lesions if index not in x.points]
+        labels = _area(grey, [*lesions, *rejected])
+        unlabelled = _area(grey, [*lost, *analysis.hidden_stenoses], _MOTION_SHARE) & ~labels
+        is_clear = not (text & labels).any()
+        yield Labelled(_covered(grey, text | unlabelled), lesions, rejected) if is_clear else None
 
 
-def _where(lesion: Lesion, frame_index: int, side_px: int) -> Box:
-    """A box that holds it in that frame."""
-    point = lesion.points.get(frame_index)
-    margin = side_px * (_FOLLOWED_SHARE if point else _MOTION_SHARE)
-    dx, dy = np.subtract(point or lesion.point, lesion.point)
+def _carried(lesion: Lesion, frame_index: int) -> Lesion:
+    """Its box and region, moved to where it was followed in that frame."""
+    dx, dy = np.subtract(lesion.points[frame_index], lesion.point).tolist()
     x0, y0, x1, y1 = lesion.box
-    return x0 + dx - margin, y0 + dy - margin, x1 + dx + margin, y1 + dy + margin
+    region = tuple((x + dx, y + dy) for x, y in lesion.region)
+    return replace(lesion, box=(x0 + dx, y0 + dy, x1 + dx, y1 + dy), region=region)
 
 
-def _area(grey: Grey, boxes: list[Box]) -> NDArray[np.bool_]:
+def _area(grey: Grey, lesions: list[Lesion], margin_share: float = 0) -> NDArray[np.bool_]:
     area = np.zeros(grey.shape, bool)
-    for box in boxes:
-        x0, y0, x1, y1 = (max(round(edge), 0) for edge in box)
+    margins = np.array([-1, -1, 1, 1]) * margin_share * max(grey.shape)
+    for lesion in lesions:
+        x0, y0, x1, y1 = (lesion.box + margins).round().clip(0).astype(int)
         area[y0:y1, x0:x1] = True
     return area
 

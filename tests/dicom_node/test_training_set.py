@@ -12,7 +12,7 @@ from dicom_node import records, reviews
 from dicom_node.cli import app
 from dicom_node.results.xa import write_xa
 from dicom_node.training_set.lettering import lettering
-from engine.findings import Analysis
+from engine.findings import Analysis, Observation
 from engine.findings.review import Edit
 from harness.findings import lesion_at
 from harness.node import write_config
@@ -136,6 +136,14 @@ def test_a_rejected_place_is_a_negative_and_a_lesion_never_is(store, run, tmp_pa
     assert contrast(negative, 60, 120) < 10
 
 
+def test_a_lesion_is_labelled_on_another_frame_where_it_was_followed(store, run, tmp_path):
+    followed = replace(KEPT, observations=(Observation(2, (70, 123)),))
+    sign(store, reject_false(store, run("A", [followed, FALSE])))
+    assert export(tmp_path).exit_code == 0
+    corners = [x.lesions[0][0].min(axis=0).tolist() for x in load(tmp_path / "set").train]
+    assert corners == [[46, 114], [56, 117]]
+
+
 def test_only_what_a_person_has_judged_is_taught(store, run, tmp_path):
     run("unreviewed")
     reject_false(store, run("half reviewed"))
@@ -147,7 +155,7 @@ def test_only_what_a_person_has_judged_is_taught(store, run, tmp_path):
     sign(store, gone := run("removed"))
     store.spool.path(history.get_job(store, gone).file).unlink()
     said = export(tmp_path).output
-    assert "Patients: 3." in said and "Lesions: 1, and 1 rejected" in said
+    assert "Patients: 3." in said and "1 of lesions, 1 rejected" in said
     assert len(list(tmp_path.rglob("*.png"))) == 3 and "bring them back): 1" in said
 
 
