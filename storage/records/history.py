@@ -45,11 +45,6 @@ def search_jobs(
 ) -> Page:
     """`state` is a job's state, or "undelivered" for jobs with waiting or failed deliveries."""
     query = job_rows()
-    if text:
-        is_the_job = jobs.c.id == _as_id(text)
-        query = query.where(search.matches(store, text) | is_the_job)
-        query = query.order_by(is_the_job.desc(), search.names_exactly(text).desc())
-    query = query.order_by(jobs.c.id.desc())
     if state == "undelivered":
         still_open = deliveries.c.state.in_(OPEN_DELIVERIES)
         query = query.where(
@@ -57,7 +52,15 @@ def search_jobs(
         )
     elif state:
         query = query.where(jobs.c.state == state)
-    return page_of(store, query, page, size)
+    if not text:
+        return page_of(store, query.order_by(jobs.c.id.desc()), page, size)
+    is_the_job = jobs.c.id == _as_id(text)
+    order = is_the_job.desc(), search.names_exactly(text).desc(), jobs.c.id.desc()
+    # Sorting whole rows would look up the deliveries of every job that matches.
+    ids = query.with_only_columns(jobs.c.id).where(search.matches(store, text) | is_the_job)
+    found = page_of(store, ids.order_by(*order), page, size)
+    listed = query.where(jobs.c.id.in_([job.id for job in found.rows])).order_by(*order)
+    return Page(store.rows(listed), found.number, found.has_next)
 
 
 def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE_SIZE) -> Page:

@@ -119,7 +119,9 @@ def _recipients(db: sa.Connection, study_key: int) -> list[str]:
     return sorted(set().union(*routes.values()))
 
 
-def _routes(db: sa.Connection, study_key: int, *only: sa.ColumnElement[bool]) -> dict[str, set[str]]:
+def _routes(
+    db: sa.Connection, study_key: int, *only: sa.ColumnElement[bool]
+) -> dict[str, set[str]]:
     """By each run's UID, the peers that it was meant for and that are still configured."""
     query = sa.select(instances.c.sop_instance_uid, jobs.c.destinations).join(jobs)
     query = query.where(instances.c.study_key == study_key, jobs.c.origin != "measure", is_run())

@@ -140,8 +140,9 @@ def test_a_lesion_is_labelled_on_another_frame_where_it_was_followed(store, run,
     followed = replace(KEPT, observations=(Observation(2, (70, 123)),))
     sign(store, reject_false(store, run("A", [followed, FALSE])))
     assert export(tmp_path).exit_code == 0
-    corners = [x.lesions[0][0].min(axis=0).tolist() for x in load(tmp_path / "set").train]
-    assert corners == [[46, 114], [56, 117]]
+    labels = json.loads((tmp_path / "set/train/annotations.json").read_text())["annotations"]
+    corners = [(x["image_id"], *x["bbox"][:2]) for x in labels if x["category_id"] == 1]
+    assert corners == [(1, 46, 114), (2, 56, 117)]
 
 
 def test_only_what_a_person_has_judged_is_taught(store, run, tmp_path):
