@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from storage.queue.superseded import has_moved
+from storage.queue.superseded import is_superseded
 from storage.schema import instances, jobs
 
 
@@ -13,9 +13,8 @@ def is_current() -> sa.ColumnElement[bool]:
     or uploaded. It counts by its latest whole analysis, or else by its latest job: one that waits,
     is held or failed hides no earlier finding. A hand measurement never counts.
 
-    A corrected run has moved, jobs and all. One that the PACS sends again for another patient, with
-    other pixels or to be skipped, no longer counts for the first patient. An upload cannot do
-    that, as anyone may have edited its header.
+    A corrected run has moved, jobs and all. One that is superseded does not count, here as in its
+    study's report. An upload supersedes nothing, as anyone may have edited its header.
     """
     other, twin = jobs.alias(), instances.alias()
     is_whole = other.c.origin != "measure"
@@ -28,8 +27,9 @@ def is_current() -> sa.ColumnElement[bool]:
         other.c.instance_id == twin.c.id,
         is_whole,
         outranks,
+        ~is_superseded(twin),
     )
-    return (jobs.c.origin != "measure") & ~again & ~as_twin & ~has_moved()
+    return (jobs.c.origin != "measure") & ~again & ~as_twin & ~is_superseded()
 
 
 def _has_ended(job: sa.FromClause) -> sa.ColumnElement[bool]:

@@ -1,5 +1,5 @@
 from harness.queue import analyse, arrive
-from storage.queue import jobs
+from storage.queue import jobs, study_runs
 from storage.queue.jobs import Order
 from storage.records import history
 from storage.records.cohort import Cohort, lesion_rows
@@ -45,6 +45,15 @@ def test_a_run_that_the_pacs_corrects_moves_to_its_patient_for_good(store):
     jobs.reanalyse(store, first, Order("reanalysis"), "admin")
     analyse(store)
     assert counted(store) == {"P1": [], "P2": [corrected]}
+
+
+def test_a_renamed_run_with_other_pixels_counts_by_its_held_copy_as_in_the_report(store):
+    arrive(store)
+    first = analyse(store)
+    held = arrive(store, content=b"lossy", patient_name="Right").job_id
+    assert [job.id for job in history.study_of(store, first) if job.is_current] == [held]
+    with store.transaction() as db:
+        assert [job.id for job in study_runs.members(db, 1, "PACS")] == [held]
 
 
 def test_uploaded_pictures_have_no_uid_and_are_never_one_run(store):
