@@ -11,18 +11,23 @@ from scipy.optimize import least_squares
 
 from engine.measure.curves import Values
 
-RADIUS, DEPTH, OFFSET, FILL, BORE, BLUR, HALO, HALO_WIDTH = range(8)
-_FILLS = (0.1, 0.7)
+RADIUS, DEPTH, OFFSET, FILL, BORE, BLUR, HALO, HALO_WIDTH, CUT_OFF, GAMMA = range(10)
+_FILLS = (0.2, 0.95)
 """The lumen's density over the wall's, which holds barium or bismuth: flushed, and filled."""
 _PRIORS = {
     # Means and standard deviations. The first is counted from one of the two fills.
-    FILL: (0.0, 0.3),
+    FILL: (0.0, 0.2),
     # The inner diameter over the outer: 0.7 in diagnostic catheters, and up to 0.85 in guides.
     BORE: (0.75, 0.05),
-    # The rest are logs of pixels in a frame 512 across, except the halo's strength.
+    # The blur and the halo's width are logs of pixels in a frame 512 across.
     BLUR: (0.0, 0.5),
     HALO: (0.0, 0.4),
     HALO_WIDTH: (1.0, 0.3),
+    # Compression and noise reduction cut off fine detail more sharply than a Gaussian blur does.
+    # That flattens the shadow's top, which would pass for a narrower, emptier catheter.
+    CUT_OFF: (0.1, 0.3),
+    # The log of the grey scale's exponent.
+    GAMMA: (-0.2, 0.3),
 }
 _HELD = list(_PRIORS)
 _EXPECTED, _SPREAD = np.array(list(_PRIORS.values())).T
@@ -56,7 +61,7 @@ def fit_wall(across: Values, pieces: Values, radius: float) -> Wall:
     shadow = _Shadow(across)
 
     def residuals(guesses: Values, fill: float) -> Values:
-        unexplained = (shadow(guesses + fill * (np.arange(8) == FILL)) - seen) @ whiten
+        unexplained = (shadow(guesses + fill * (np.arange(guesses.shape[1]) == FILL)) - seen) @ whiten
         return np.hstack([unexplained, (guesses[:, _HELD] - _EXPECTED) / _SPREAD])
 
     def slopes(guess: Values, fill: float) -> Values:
@@ -77,10 +82,15 @@ def fit_wall(across: Values, pieces: Values, radius: float) -> Wall:
     ]
     best = min(fits, key=lambda fit: fit.cost)
     gain = np.linalg.pinv(best.jac)[RADIUS]
+    # Where a flushed and a filled catheter both fit, the truth may lie between them.
+    odds = [np.exp(best.cost - fit.cost) for fit in fits]
+    log_radii = np.array([fit.x[RADIUS] for fit in fits])
+    log_radius = np.average(log_radii, weights=odds)
+    doubt = np.average((log_radii - log_radius) ** 2, weights=odds)
     return Wall(
-        radius=float(np.exp(best.x[RADIUS])),
+        radius=float(np.exp(log_radius)),
         offset=float(best.x[OFFSET]),
-        error=float(np.linalg.norm(gain)),
+        error=float(np.sqrt(gain @ gain + doubt)),
         misfit=float(np.sqrt(np.mean(best.fun[: len(across)] ** 2))),
         surprise=float(np.abs(best.fun[len(across) :]).max()),
     )
@@ -121,12 +131,12 @@ class _Shadow:
         bore = np.clip(guess[BORE], 0.3, 0.98)
         area = _disc_area(x) + (guess[FILL] - 1) * bore**2 * _disc_area(x / bore)
         path = np.diff(area) * radius / self._step
-        blur, halo = (
-            np.exp(-0.5 * self._squared * np.exp(2 * guess[which])) for which in (BLUR, HALO_WIDTH)
-        )
-        detector = self._pixel * blur * (1 + guess[HALO] * (1 - halo))
-        passed = np.fft.rfft(np.exp(-guess[DEPTH] * path)) * detector
-        return -np.log(np.maximum(np.fft.irfft(passed)[:, : 2 * self._count : 2], 1e-3))
+        fine, coarse = (self._squared * np.exp(2 * guess[x]) / 2 for x in (BLUR, HALO_WIDTH))
+        blur = np.exp(-fine * np.maximum(1 + guess[CUT_OFF] * fine, 0.5))
+        detector = self._pixel * blur * (1 + guess[HALO] * (1 - np.exp(-coarse)))
+        gamma = np.exp(guess[GAMMA])
+        passed = np.fft.rfft(np.exp(-guess[DEPTH] / gamma * path)) * detector
+        return -gamma * np.log(np.maximum(np.fft.irfft(passed)[:, : 2 * self._count : 2], 1e-3))
 
 
 def _disc_area(x: Values) -> Values:

@@ -26,8 +26,8 @@ _PIECES = 6
 _SPOILED = 2.5
 """A section that differs this much more than most from their common shape is left out."""
 
-MOST_ERROR = 0.025
-"""The standard error is cautious: in simulated runs, errors are 0.8 times as large."""
+MOST_ERROR = 0.028
+"""The standard error is cautious: in simulated runs, errors are about 0.7 times as large."""
 MOST_UNEVEN = 0.045
 """The standard deviation of the pieces' widths. Real catheters reach 4%, as they taper."""
 MOST_MISFIT = 2.0
