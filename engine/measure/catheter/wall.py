@@ -61,7 +61,9 @@ def fit_wall(across: Values, pieces: Values, radius: float) -> Wall:
     shadow = _Shadow(across)
 
     def residuals(guesses: Values, fill: float) -> Values:
-        unexplained = (shadow(guesses + fill * (np.arange(guesses.shape[1]) == FILL)) - seen) @ whiten
+        unexplained = (
+            shadow(guesses + fill * (np.arange(guesses.shape[1]) == FILL)) - seen
+        ) @ whiten
         return np.hstack([unexplained, (guesses[:, _HELD] - _EXPECTED) / _SPREAD])
 
     def slopes(guess: Values, fill: float) -> Values:
