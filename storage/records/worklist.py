@@ -25,7 +25,9 @@ def worklist(store: Store, page: int = 1, size: int = PAGE_SIZE) -> Page:
     found = _studies(held).subquery()
     query = sa.select(found, *(instances.c[name] for name in _ABOUT))
     query = query.join_from(found, instances, instances.c.id == found.c.newest_id)
-    order = found.c.signed_by.is_not(None), found.c.severity.desc(), found.c.newest_id
+    # A study whose runs were all skipped has nothing to sign, and must not wait for ever.
+    is_open = found.c.analysed + found.c.failed + found.c.unfinished + found.c.lesion_count > 0
+    order = found.c.signed_by.is_not(None) | ~is_open, found.c.severity.desc(), found.c.newest_id
     return page_of(store, query.order_by(*order), page, size)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -10,8 +11,8 @@ from dicom_node.export import lesions_csv
 from dicom_node.studies import study_from
 from engine.findings.review import Edit
 from harness.findings import lesion_at
-from harness.queue import FOUND, SKIPPED, analyse, arrive
-from storage import erasure, schema
+from harness.queue import FOUND, SKIPPED, TO_PACS, analyse, arrive, deliver
+from storage import erasure, retention, schema
 from storage.errors import StorageError
 from storage.queue import jobs, reports
 from storage.queue.jobs import Order
@@ -96,6 +97,24 @@ def test_a_reanalysis_and_an_upload_keep_the_review_and_what_is_signed_is_sent(s
     assert history.get_job(store, analyse(store)).reviewed_by == "Ada"
 
 
+def test_a_peer_that_takes_runs_is_sent_the_signed_study_in_their_place(store):
+    arrive(store, "1.1", TO_PACS)
+    job_id = analyse(store)
+    sent = {x.sop_instance_uid for x in deliver(store)}
+    edit(store, job_id, "reject")
+    assert reports.claim(store, "node", 0) is None
+    assert sign(store, job_id) == ["PACS"]
+    assert {x.sop_instance_uid for x in reports.claim(store, "node", 0).predecessors} == sent
+
+
+def test_no_report_is_promised_once_the_runs_are_gone(store):
+    arrive(store, "1.1", TO_PACS)
+    job_id = analyse(store)
+    deliver(store)
+    assert retention.apply_retention(store, timedelta(0)) == 1
+    assert sign(store, job_id) == [] and signer(store, job_id) == "Bo"
+
+
 CHANGES = {
     "edit": lambda store, job_id: edit(store, job_id, "reject"),
     "run": lambda store, job_id: run(store, "1.3"),
@@ -139,5 +158,7 @@ def test_the_worklist_has_unsigned_studies_first_and_then_the_worst(store):
         for ds in (50, 90, 70)
     }
     clear = run(store, "1.0", replace(FOUND, lesions=()), study_uid="9.0")
+    skipped = run(store, "1.1", SKIPPED)
     sign(store, ids[90])
-    assert [x.job_id for x in worklist.worklist(store).rows] == [ids[70], ids[50], clear, ids[90]]
+    listed = [x.job_id for x in worklist.worklist(store).rows]
+    assert listed == [ids[70], ids[50], clear, ids[90], skipped]

@@ -116,9 +116,13 @@ document.addEventListener("drawn", mark);
 viewer.addEventListener("focusout", () => endNudge("end"));
 viewer.addEventListener("picked", () => ((isAdjusting = false), mark()));
 viewer.addEventListener("made", ({ detail: { edits } }) => {
-  choose(cards().find(({ dataset }) => dataset.lesion === edits.at(-1).lesion_id));
+  const { action, lesion_id } = edits.at(-1);
+  if (action === "calibrate") views.fit();
+  choose(action === "calibrate" ? card() : cards().find(({ dataset }) => dataset.lesion === lesion_id));
 });
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  // By a double click's second half, another lesion's button may have taken the first one's place.
+  if (clicks > 1) return;
   const { act, undo, restore } = target.closest("button")?.dataset ?? {};
   const own = target.closest(".lesion");
   choose(own, own?.dataset.lesion !== chosen && !target.closest("button, select"));

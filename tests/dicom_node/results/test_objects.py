@@ -125,6 +125,9 @@ def test_a_persons_box_is_given_no_certainty(tmp_path):
     group = measurement_groups(pydicom.dcmread(tmp_path / "sr.dcm"))["Lesion 1"]
     assert wording.PERSONS_BOX in comments_of(group)
     assert not named(group, codes.CERTAINTY.value)
+    write_results(outcome, tmp_path / "own")
+    by_hand, own = (pydicom.dcmread(x / "sr.dcm") for x in (tmp_path, tmp_path / "own"))
+    assert by_hand.SeriesNumber != own.SeriesNumber and "by hand" in by_hand.SeriesDescription
 
 
 def test_each_lesion_lies_on_its_own_frame_in_every_object(tmp_path):
