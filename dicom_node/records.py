@@ -1,7 +1,7 @@
 """An analysis on its way into the store and out. The columns that lists read are derived here."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import structlog
@@ -14,6 +14,9 @@ from storage.schema import LESION_FACTS, LESION_FIGURES, Row
 from storage.store import Store
 
 log = structlog.get_logger()
+# Each step of a drag reads its run's record and edits again.
+parsed = lru_cache(4)(Analysis.from_json)
+_parsed_edit = lru_cache(128)(Edit.from_json)
 
 
 def entry(own: Analysis, stored_edits: Sequence[Row] = ()) -> analyses.Entry:
@@ -46,7 +49,7 @@ def read(store: Store, job_id: int) -> Analysis | None:
     None for a job that has not ended, or whose result.json was gone before records were kept.
     """
     record = analyses.record_of(store, job_id)
-    return None if record is None else _parsed(job_id, record)
+    return None if record is None else _readable(job_id, record)
 
 
 def reviewed(store: Store, job_id: int) -> Analysis | None:
@@ -57,16 +60,17 @@ def reviewed(store: Store, job_id: int) -> Analysis | None:
 
 def edits_of(store: Store, job_id: int) -> list[Edit]:
     """Those of the job's run, oldest first, undone ones included."""
-    return _edits(store.rows(edits.of_job(job_id)))
+    with store.engine.connect() as db:
+        return _edits(edits.of_job(db, job_id))
 
 
 def _edits(stored: Sequence[Row]) -> list[Edit]:
-    return [Edit.from_json(row.record, row.id) for row in stored]
+    return [_parsed_edit(row.record, row.id) for row in stored]
 
 
 def index_migrated(store: Store) -> None:
     while page := analyses.to_index(store):
-        found = {row.job_id: _parsed(row.job_id, row.record) for row in page}
+        found = {row.job_id: _readable(row.job_id, row.record) for row in page}
         analyses.put_indexed(store, {job: entry(x) if x else None for job, x in found.items()})
 
 
@@ -76,9 +80,9 @@ def _row(analysis: Analysis, lesion: Lesion) -> dict[str, Any]:
     return {name: values[name] for name in (*LESION_FACTS, *LESION_FIGURES, "severity")}
 
 
-def _parsed(job_id: int, record: str) -> Analysis | None:
+def _readable(job_id: int, record: str) -> Analysis | None:
     try:
-        return Analysis.from_json(record)
+        return parsed(record)
     except ValueError:
         log.exception("record unreadable", job=job_id)
         return None

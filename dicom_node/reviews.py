@@ -1,7 +1,6 @@
 """Storing a person's edit of a run, and their signature of a study."""
 
 from dicom_node import records
-from engine.findings import Analysis
 from engine.findings.review import Edit
 from storage import analyses
 from storage.errors import StorageError
@@ -40,4 +39,4 @@ def _change(edit: Edit) -> reviews.Change:
 
 
 def _derive(record: str) -> analyses.Entry:
-    return records.entry(Analysis.from_json(record))
+    return records.entry(records.parsed(record))

@@ -26,7 +26,7 @@ class Entry:
 
 def put(db: sa.Connection, job_id: int, entry: Entry) -> None:
     """Replaces whatever the job had, unless it has been erased."""
-    if entry.with_edits and (made := db.execute(edits.of_job(job_id)).all()):
+    if entry.with_edits and (made := edits.of_job(db, job_id)):
         entry = entry.with_edits(made)
     if not db.execute(jobs.update().filter_by(id=job_id), entry.summary).rowcount:
         return

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 
 from dicom_node.results import curve
-from engine.findings import Analysis, Measurement, Point, wording
+from engine.findings import Analysis, Measurement, Outline, Point, wording
 from engine.findings.record import USUAL_MIN_DS_PERCENT
 from engine.findings.run import Calibration
 from storage.schema import Row, now
@@ -96,8 +97,15 @@ def downloads(names: Collection[str]) -> Iterator[tuple[str, str]]:
 
 
 def points(outline: Iterable[Point]) -> str:
+    return _points(tuple(outline))
+
+
+# Of the lesions on a page, a drag changes only one.
+@lru_cache(128)
+def _points(outline: Outline) -> str:
     return " ".join(f"{x},{y}" for x, y in outline)
 
 
+@lru_cache(16)
 def plot(measurement: Measurement, calibration: Calibration | None) -> curve.Plot:
     return curve.plot(measurement, calibration, (PLOT_WIDTH, PLOT_HEIGHT))

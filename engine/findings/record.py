@@ -88,8 +88,10 @@ class Record:
             raise ValueError("Only an analysed run has lesions.")
         for name in ("lesions", "left_out"):
             ranked = sorted(getattr(self, name), key=severity, reverse=True)
-            named = zip(ranked, identified(ranked, f"{self.model} {name}"), strict=True)
-            object.__setattr__(self, name, tuple(replace(x, id=x.id or y.id) for x, y in named))
+            if not all(lesion.id for lesion in ranked):
+                named = zip(ranked, identified(ranked, f"{self.model} {name}"), strict=True)
+                ranked = [replace(x, id=x.id or y.id) for x, y in named]
+            object.__setattr__(self, name, tuple(ranked))
         if len({lesion.id for lesion in self.lesions}) < len(self.lesions):
             raise ValueError("Two lesions have the same id.")
 

@@ -4,6 +4,7 @@ Each change is a drag from one point of the source image to another, and needs n
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -72,6 +73,7 @@ def across(measured: Measurement, position_px: float, pixel_aspect: float) -> tu
     return one, other
 
 
+@lru_cache(16)
 def _walls(measured: Measurement, pixel_aspect: float) -> Points:
     """Two rows, in the plane."""
     one, other = np.reshape(np.array(measured.lumen) @ [1, 1j * pixel_aspect], (2, -1))

@@ -1,11 +1,14 @@
 """Which job stands for a run. Every list, study and export asks here."""
 
+from functools import cache
+
 import sqlalchemy as sa
 
 from storage.queue.superseded import is_superseded
 from storage.schema import instances, jobs
 
 
+@cache
 def is_current() -> sa.ColumnElement[bool]:
     """Whether the enclosing query's job, joined to its instance, is the one that its run counts by.
 

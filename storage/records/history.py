@@ -1,6 +1,7 @@
 """Searching and reading what the store holds. Lists are paged: exact matches, then the newest."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -34,6 +35,7 @@ class JobDetail:
     deliveries: list[Row]
 
 
+@cache
 def job_rows() -> sa.Select[Any]:
     """Jobs, each with its instance's columns and where its results have got to."""
     about = [column for column in instances.c if column.name != "id"]

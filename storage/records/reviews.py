@@ -152,6 +152,6 @@ def _insert(
     for change in changes:
         db.execute(schema.edits.insert(), {"instance_id": job.instance_id, "record": change.record})
         audit.record(db, actor, "review", job.id, change.action)
-    of_run = jobs.c.instance_id.in_(edits.copies(job.id)) & (jobs.c.origin != "measure")
+    of_run = jobs.c.instance_id.in_(edits.copies(db, job.id)) & (jobs.c.origin != "measure")
     for stored in db.execute(sa.select(schema.analyses).join(jobs).where(of_run)).all():
         analyses.put(db, stored.job_id, derive(stored.record))
