@@ -134,12 +134,10 @@ def test_the_report_mask_json_csv_and_console_agree(site, analysis):
 
     run_page, study_page = (site.api.get(f"/{x}/{job_id}").text for x in ("jobs", "studies"))
     assert analysis.summary in run_page
-    assert re.findall(r'<g data-frame="(\d+)"', run_page) == [str(x[1]) for x in expected]
-    for page, end, place in (
-        (run_page, "</article>", "/frames/"),
-        (study_page, "</tr>", "#frame-"),
-    ):
-        parts = re.findall(rf'data-lesion="(.*?)">(.*?){end}', page, re.S)
+    marks = re.findall(r'<g data-lesion="(.*?)">\s*<g data-frame="(\d+)"', run_page)
+    assert dict(marks) == {x[0]: str(x[1]) for x in expected}
+    for page, tag, place in ((run_page, "article", "/frames/"), (study_page, "tr", "#frame-")):
+        parts = re.findall(rf'<{tag} [^>]*data-lesion="(.*?)"(.*?)</{tag}>', page, re.S)
         for (uid, html), lesion in zip(parts, expected, strict=True):
             assert uid == lesion[0] and f'{place}{lesion[1]}"' in html
             assert re.search(".*".join(map(re.escape, as_printed(lesion, unit))), words(html))
