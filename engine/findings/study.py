@@ -66,6 +66,8 @@ class Study:
     def lesions(self) -> tuple[StudyLesion, ...]:
         sightings = [Sighting(run, lesion) for run in self.runs for lesion in run.analysis.lesions]
         groups = [tuple(sorted(g, key=lambda x: self.number_of(x.run))) for g in joined(sightings)]
+        # Equally bad lesions keep the order that they have in their runs.
+        groups.sort(key=lambda group: sightings.index(_lead(group)))
         groups.sort(key=lambda group: severity(_lead(group).lesion), reverse=True)
         numbered = list(enumerate(groups, 1))
         return tuple(
