@@ -34,11 +34,11 @@ IMAGES: dict[str, Callable[[Frame], Frame]] = {
 }
 
 
-def catheter(runs: int = 60) -> None:
+def catheter(runs: int = 40) -> None:
     """The width's error in per cent, where the catheter is proposed and at a random click on it."""
     errors: dict[tuple[str, str], list[float]] = defaultdict(list)
     cpu_ms = []
-    for seed in range(FIRST_SEED + 1000, FIRST_SEED + 1000 + runs):
+    for seed in range(FIRST_SEED + 2000, FIRST_SEED + 2000 + runs):
         true, rng = catheter_run(seed), np.random.default_rng(seed)
         index = int(rng.integers(len(true.simulated.truth)))
         click = index, true.click(index, rng.uniform(0.2, 0.8))

@@ -25,9 +25,9 @@ _PRIORS = {
     HALO_WIDTH: (1.0, 0.3),
     # Compression and noise reduction cut off fine detail more sharply than a Gaussian blur does.
     # That flattens the shadow's top, which would pass for a narrower, emptier catheter.
-    CUT_OFF: (0.1, 0.3),
+    CUT_OFF: (0.0, 0.15),
     # The log of the grey scale's exponent.
-    GAMMA: (-0.2, 0.3),
+    GAMMA: (-0.1, 0.3),
 }
 _HELD = list(_PRIORS)
 _EXPECTED, _SPREAD = np.array(list(_PRIORS.values())).T
