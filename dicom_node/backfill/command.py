@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from dicom_node.backfill.fetching import Fetcher
-from dicom_node.backfill.finding import Search, Study
+from dicom_node.backfill.finding import ArchivedStudy, Search
 from dicom_node.backfill.pacing import Pace
 from dicom_node.network.outgoing import PeerError
 from dicom_node.terminal import print_table, printable
@@ -27,7 +27,7 @@ class Tally:
     failed: int = 0
 
 
-def list_studies(search: Search) -> list[Study]:
+def list_studies(search: Search) -> list[ArchivedStudy]:
     """Newest first."""
     with _progress() as progress:
         task = progress.add_task("Searching", total=100)
@@ -36,7 +36,9 @@ def list_studies(search: Search) -> list[Study]:
     return sorted(search.studies.values(), key=lambda study: (study.day, study.uid), reverse=True)
 
 
-def still_to_fetch(fetcher: Fetcher, studies: Sequence[Study], again: bool) -> list[Study]:
+def still_to_fetch(
+    fetcher: Fetcher, studies: Sequence[ArchivedStudy], again: bool
+) -> list[ArchivedStudy]:
     """Studies that failed before go last, so that they cannot hold up the rest."""
     peer = fetcher.archive.peer.name
     is_done = {} if again else backfills.asked_before(fetcher.store, peer, fetcher.destinations)
@@ -44,13 +46,13 @@ def still_to_fetch(fetcher: Fetcher, studies: Sequence[Study], again: bool) -> l
     return [study for state in (None, False) for study in studies if earlier[study] is state]
 
 
-def print_plan(studies: Sequence[Study], wanted: Sequence[Study]) -> None:
+def print_plan(studies: Sequence[ArchivedStudy], wanted: Sequence[ArchivedStudy]) -> None:
     found, to_fetch = (Counter(study.day[:4] for study in group) for group in (studies, wanted))
     rows = [(year or "none", found[year], to_fetch[year]) for year in found]
     print_table(("YEAR", "STUDIES", "TO FETCH"), rows)
 
 
-def fetch_all(fetcher: Fetcher, pace: Pace, studies: Sequence[Study], tally: Tally) -> None:
+def fetch_all(fetcher: Fetcher, pace: Pace, studies: Sequence[ArchivedStudy], tally: Tally) -> None:
     """Ends early when study after study fails, since the PACS itself is then the likely cause."""
     failures, said = 0, set[str]()
     with _progress() as progress:

@@ -10,7 +10,7 @@ from pynetdicom import build_context, build_role, evt
 from pynetdicom.events import Event
 
 from dicom_node.backfill.archive import GET, MOVE, Archive, SetUpError, identifier, status_of
-from dicom_node.backfill.finding import Study, angiography_series
+from dicom_node.backfill.finding import ArchivedStudy, angiography_series
 from dicom_node.network.dimse import SYNTAXES
 from dicom_node.network.messages import Provider
 from dicom_node.network.outgoing import PeerError
@@ -47,7 +47,7 @@ class Fetcher:
     destinations: Mapping[str, Sequence[str]]
     by_move: bool
 
-    def fetch(self, study: Study, say: Callable[[str], None]) -> int:
+    def fetch(self, study: ArchivedStudy, say: Callable[[str], None]) -> int:
         """Returns how many objects came. Raises PeerError unless all did."""
         peer = self.archive.peer.name
         peers = roster_of(self.archive.config)
@@ -73,7 +73,9 @@ class Fetcher:
     def fetch_run(self, study_uid: str, sop_instance_uid: str) -> None:
         """Asks for one object, in each series that may hold it. Raises PeerError if none came."""
         problem = None
-        for series in angiography_series(self.archive.find, Study(study_uid, "", None)) or ():
+        for series in (
+            angiography_series(self.archive.find, ArchivedStudy(study_uid, "", None)) or ()
+        ):
             keys = {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series}
             request = identifier("IMAGE", **keys, SOPInstanceUID=sop_instance_uid)
             (transfer,) = (self._move if self.by_move else self._get)([request])
@@ -90,7 +92,7 @@ class Fetcher:
                 for request in requests
             ]
 
-    def _await_arrival(self, study: Study, objects: int, say: Callable[[str], None]) -> int:
+    def _await_arrival(self, study: ArchivedStudy, objects: int, say: Callable[[str], None]) -> int:
         """A PACS may report success first and send later, or have the node's address wrong."""
         so_far, since = 0, time.monotonic()
         while (count := backfills.arrived(self.store, self.archive.peer.name, study.uid)) < objects:

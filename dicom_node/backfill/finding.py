@@ -24,7 +24,7 @@ Find = Callable[..., Matches]
 
 
 @dataclass(frozen=True, slots=True)
-class Study:
+class ArchivedStudy:
     uid: str
     day: str
     """As the PACS gave it: YYYYMMDD."""
@@ -71,7 +71,7 @@ class Search:
 
     find: Find
     selection: Selection
-    studies: dict[str, Study] = field(default_factory=dict)
+    studies: dict[str, ArchivedStudy] = field(default_factory=dict)
     _longest: int = 0
     _is_capped: bool = False
     _unsplit: list[tuple[date, Matches]] = field(default_factory=list)
@@ -131,11 +131,13 @@ class Search:
             if uid and patient_id in ("", storable(answer.get("PatientID"))):
                 series_count = number(answer, "NumberOfStudyRelatedSeries")
                 day = storable(answer.get("StudyDate") or "").replace(".", "")
-                self.studies[uid] = Study(uid, day, int(series_count) if series_count else None)
+                self.studies[uid] = ArchivedStudy(
+                    uid, day, int(series_count) if series_count else None
+                )
         return matches
 
 
-def angiography_series(find: Find, study: Study) -> list[str] | None:
+def angiography_series(find: Find, study: ArchivedStudy) -> list[str] | None:
     """The UIDs of the study's XA series; None if the PACS may not have listed them all."""
     ask = partial(find, "SERIES", StudyInstanceUID=study.uid, SeriesInstanceUID="")
     matches = ask(Modality="")

@@ -14,7 +14,7 @@ from dicom_node.batch.exports import write_coco, write_table
 from dicom_node.batch.folders import result_folders, results_in
 from dicom_node.batch.inputs import each_alone, find_inputs, numbered_as_runs
 from dicom_node.batch.studies import write_studies
-from dicom_node.batch.task import Finished, Request, Task, is_done, run_task
+from dicom_node.batch.task import FileTask, Finished, Request, is_done, run_task
 from dicom_node.process import Assumed
 from dicom_node.reading.source import KINDS_OF_FILE
 from dicom_node.results.instance import product_version
@@ -74,7 +74,7 @@ def run_batch(
     out.mkdir(parents=True, exist_ok=True)
     inputs = (numbered_as_runs if as_runs else each_alone)([p.absolute() for p in found.files])
     tasks = [
-        Task(files[0], folder, request, files[1:])
+        FileTask(files[0], folder, request, files[1:])
         for (_, files), folder in zip(inputs, result_folders(inputs, out.absolute()), strict=True)
     ]
     to_do = [task for task in tasks if not (resume and is_done(task))]
@@ -103,7 +103,9 @@ def run_batch(
     return not counts["failed"] and not found.unlisted
 
 
-def _run(tasks: Sequence[Task], processes: int | None, scheduler: str | None) -> Iterator[Finished]:
+def _run(
+    tasks: Sequence[FileTask], processes: int | None, scheduler: str | None
+) -> Iterator[Finished]:
     if not tasks:
         return iter(())
     request = tasks[0].request

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import cv2
 
-from dicom_node.batch.task import Finished, Task, fail, run_task
+from dicom_node.batch.task import FileTask, Finished, fail, run_task
 from dicom_node.supervised import Child, ChildError, command_for, serve
 from engine.inference.bundle import BundleError
 
@@ -18,14 +18,14 @@ CLUSTER_WINDOW = 4096
 """Enough tasks to keep a large cluster busy, and few enough for its scheduler."""
 
 
-def on_processes(tasks: Sequence[Task], count: int) -> Iterator[Finished]:
+def on_processes(tasks: Sequence[FileTask], count: int) -> Iterator[Finished]:
     # Read by the numerical libraries as a worker imports them. Each worker has one core.
     workers = [Child(COMMAND, {"OMP_NUM_THREADS": "1", **os.environ}) for _ in range(count)]
     idle: SimpleQueue[Child] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def hand_over(task: Task) -> Finished:
+    def hand_over(task: FileTask) -> Finished:
         worker = idle.get()
         try:
             answer = worker.ask(task)
@@ -56,7 +56,7 @@ def on_processes(tasks: Sequence[Task], count: int) -> Iterator[Finished]:
         yield from on_processes(suspects, 1)
 
 
-def on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Finished]:
+def on_cluster(tasks: Sequence[FileTask], scheduler: str) -> Iterator[Finished]:
     """Dask itself hands a dead worker's tasks to the others."""
     from distributed import Client, KilledWorker
 
@@ -70,11 +70,11 @@ def on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Finished]:
 
 
 def _completed(
-    executor: Executor, work: Callable[[Task], Finished], tasks: Sequence[Task], window: int
-) -> Iterator[tuple[Task, Future[Finished]]]:
+    executor: Executor, work: Callable[[FileTask], Finished], tasks: Sequence[FileTask], window: int
+) -> Iterator[tuple[FileTask, Future[Finished]]]:
     """Keeps at most `window` tasks in flight."""
     waiting = deque(tasks)
-    running: dict[Future[Finished], Task] = {}
+    running: dict[Future[Finished], FileTask] = {}
     while waiting or running:
         while waiting and len(running) < window:
             task = waiting.popleft()
@@ -83,7 +83,7 @@ def _completed(
             yield running.pop(future), future
 
 
-def _answer(task: Task) -> Finished | Exception:
+def _answer(task: FileTask) -> Finished | Exception:
     try:
         return run_task(task)
     except (BundleError, OSError) as error:

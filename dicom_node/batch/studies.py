@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dicom_node.batch.task import Task
+from dicom_node.batch.task import FileTask
 from dicom_node.process import reopen_study
 from dicom_node.reading.header import read_header
 from dicom_node.reading.views import view_of
@@ -20,7 +20,9 @@ STUDY_KEY = ("StudyInstanceUID", "PatientID", "IssuerOfPatientID")
 """Anonymisers have been known to give many patients one Study Instance UID."""
 
 
-def write_studies(tasks: Sequence[Task], out: Path, resume: bool) -> Iterator[tuple[Path, Study]]:
+def write_studies(
+    tasks: Sequence[FileTask], out: Path, resume: bool
+) -> Iterator[tuple[Path, Study]]:
     """Gives each study with its folder, whose name follows from the study and its patient."""
     for key, members in _by_study(tasks).items():
         folder = out / f"study-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
@@ -38,7 +40,7 @@ def write_studies(tasks: Sequence[Task], out: Path, resume: bool) -> Iterator[tu
             yield folder, study
 
 
-def _by_study(tasks: Sequence[Task]) -> dict[tuple[str, ...], list[Task]]:
+def _by_study(tasks: Sequence[FileTask]) -> dict[tuple[str, ...], list[FileTask]]:
     studies = defaultdict(list)
     for task in tasks:
         with suppress(UnreadableError, OSError):
@@ -49,7 +51,7 @@ def _by_study(tasks: Sequence[Task]) -> dict[tuple[str, ...], list[Task]]:
     return studies
 
 
-def _analysis(task: Task) -> Analysis:
+def _analysis(task: FileTask) -> Analysis:
     try:
         return Analysis.from_json((task.folder / "result.json").read_bytes())
     except (OSError, ValueError):

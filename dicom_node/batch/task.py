@@ -35,7 +35,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Task:
+class FileTask:
     path: Path
     folder: Path
     request: Request
@@ -49,7 +49,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Finished:
-    task: Task
+    task: FileTask
     status: Status
     summary: str
 
@@ -65,7 +65,7 @@ def _engine(options: EngineOptions, fingerprint: str) -> Engine:
     return Engine(options)
 
 
-def run_task(task: Task) -> Finished:
+def run_task(task: FileTask) -> Finished:
     request = task.request
     with _loading:
         engine = _engine(request.options, request.fingerprint)
@@ -100,17 +100,17 @@ def _with_reason(error: OSError) -> OSError:
     return _with_reason(earlier) if not error.strerror and isinstance(earlier, OSError) else error
 
 
-def fail(task: Task, detail: str, cause: Cause = "fault") -> Finished:
+def fail(task: FileTask, detail: str, cause: Cause = "fault") -> Finished:
     return _failed(task, Analysis("failed", cause, detail=detail))
 
 
-def _failed(task: Task, analysis: Analysis) -> Finished:
+def _failed(task: FileTask, analysis: Analysis) -> Finished:
     if holds_results(task.folder):
         return Finished(task, "failed", f"{headline(analysis)}. Its earlier results are kept.")
     return _write(task, {"path": os.path.realpath(task.path)}, Outcome(analysis))
 
 
-def _write(task: Task, record: Record, outcome: Outcome) -> Finished:
+def _write(task: FileTask, record: Record, outcome: Outcome) -> Finished:
     task.folder.mkdir(exist_ok=True)
     # An earlier result must go before the record changes, or it would pass for the new one.
     (task.folder / "result.json").unlink(missing_ok=True)
@@ -126,11 +126,11 @@ def _write(task: Task, record: Record, outcome: Outcome) -> Finished:
     return Finished(task, analysis.status, headline(analysis) + note)
 
 
-def _record(task: Task) -> Record:
+def _record(task: FileTask) -> Record:
     return describe(task.files) | {"settings": task.request.fingerprint}
 
 
-def is_done(task: Task) -> bool:
+def is_done(task: FileTask) -> bool:
     """A failed file is never done, since its cause may have gone."""
     if not holds_results(task.folder) or not all(path.is_file() for path in task.files):
         return False

@@ -22,7 +22,7 @@ DEPTHS = np.array([depth_of(name) for name in SEGMENTS], np.float32)
 
 
 @dataclass(frozen=True)
-class Tree:
+class SeenTree:
     ostium: complex
     """A place on the maps."""
     _distance: Map
@@ -42,7 +42,7 @@ def shows_a_tree(survey: Survey) -> bool:
     return sum(cv2.arcLength(wall, closed=True) for wall in walls) / 2 > _LONGEST_TUBE
 
 
-def find_tree(vessel: Map, depth: Map) -> Tree | None:
+def find_tree(vessel: Map, depth: Map) -> SeenTree | None:
     """From the chance of a named vessel, and the number of segments between it and the ostium."""
     vessel, depth = resize(vessel, _SIDE, _SIDE), resize(depth, _SIDE, _SIDE)
     on_tree = vessel > 0.5
@@ -58,7 +58,7 @@ def find_tree(vessel: Map, depth: Map) -> Tree | None:
     from_distal = _distances(cost, np.argwhere(distal))
     row, column = np.unravel_index(np.argmax(np.where(proximal, from_distal, 0)), cost.shape)
     ostium = (complex(column, row) + 0.5 + 0.5j) * MAP_PX / _SIDE - 0.5 - 0.5j
-    return Tree(ostium, _distances(cost, np.array([[row, column]])))
+    return SeenTree(ostium, _distances(cost, np.array([[row, column]])))
 
 
 def _distances(cost: np.ndarray, starts: np.ndarray) -> Map:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.anatomy.tree import DEPTHS, Tree, find_tree, shows_a_tree
+from engine.anatomy.tree import DEPTHS, SeenTree, find_tree, shows_a_tree
 from engine.findings import Outline, Proposal
 from engine.findings.run import Frame
 from engine.findings.shapes import as_box, as_outline, fill
@@ -40,7 +40,7 @@ class Film:
         return max(columns, rows * self.pixel_aspect) / MAP_PX
 
     @cached_property
-    def tree(self) -> Tree | None:
+    def tree(self) -> SeenTree | None:
         """In the key frame, from what all frames show."""
         if not any(map(shows_a_tree, self.surveys.values())):
             return None

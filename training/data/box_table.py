@@ -14,7 +14,7 @@ from engine.findings import Box
 from engine.findings.shapes import box_outline
 from training.data.classes import LESION
 from training.data.images import is_still
-from training.data.reading import Label, Reading, text_of
+from training.data.reading import Gathering, Label, text_of
 from training.data.sample import DataError
 
 TABLE = "boxes.tsv"
@@ -74,7 +74,7 @@ def box_rows(table: Path, also_needed: Sequence[str] = ()) -> list[BoxRow]:
     return rows
 
 
-def read_box_table(reading: Reading) -> None:
+def read_box_table(reading: Gathering) -> None:
     table = reading.folder / TABLE
     if not table.is_file():
         return

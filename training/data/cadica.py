@@ -11,7 +11,7 @@ import numpy as np
 from training.data.classes import LESION
 from training.data.drawings import Drawing, Outline, add_drawings, box_around
 from training.data.images import is_still
-from training.data.reading import Reading, lines_of
+from training.data.reading import Gathering, lines_of
 
 _FRAME = re.compile(r"(p\d+)_v\d+_\d+")
 _GRADE = re.compile(r"p\d+(_\d+)?")
@@ -19,7 +19,7 @@ _TOO_MILD = "p0_20"
 """Under 20%, far from anything that is reported as a lesion."""
 
 
-def read_cadica(reading: Reading) -> None:
+def read_cadica(reading: Gathering) -> None:
     videos = defaultdict(list)
     for path in filter(is_still, reading.files):
         in_place = path.parent.name == "input" and "nonselectedVideos" not in path.parts
@@ -33,7 +33,7 @@ def read_cadica(reading: Reading) -> None:
         add_drawings(reading, drawings)
 
 
-def _drawings(reading: Reading, video: Path, frames: list[Path]) -> list[Drawing]:
+def _drawings(reading: Gathering, video: Path, frames: list[Path]) -> list[Drawing]:
     """A video with lesions is boxed only in the frames in which its arteries are filled."""
     labels = {file.stem: file for file in video.glob("groundtruth/*.txt")}
     chosen = {Path(x).stem for file in video.glob("*selectedFrames.txt") for x in lines_of(file)}

@@ -10,13 +10,13 @@ from engine.arteries import SEGMENTS
 from training.data.classes import seeks_lesions
 from training.data.images import image_shape
 from training.data.raster import Shape, rectangle, trace
-from training.data.reading import FRAME_OF_RUN, Label, Reading, check_stated_size
+from training.data.reading import FRAME_OF_RUN, Gathering, Label, check_stated_size
 from training.data.sample import DataError, Note
 
 ARCADE = "ARCADE"
 
 
-def read_coco(reading: Reading) -> None:
+def read_coco(reading: Gathering) -> None:
     for file, coco in reading.json_files("images"):
         try:
             _read_file(reading, file, coco)
@@ -26,7 +26,7 @@ def read_coco(reading: Reading) -> None:
             raise DataError(f"{file} is not COCO: {error}") from error
 
 
-def _read_file(reading: Reading, file: Path, coco: dict[str, Any]) -> None:
+def _read_file(reading: Gathering, file: Path, coco: dict[str, Any]) -> None:
     names = {str(entry["id"]): str(entry["name"]).strip() for entry in coco["categories"]}
     kinds = reading.kinds(names, file)
     images = {str(image["id"]): image for image in coco["images"]}

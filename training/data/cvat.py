@@ -19,10 +19,10 @@ from training.data.drawings import (
     no_area,
     placed,
 )
-from training.data.reading import Reading, split_named
+from training.data.reading import Gathering, split_named
 
 
-def read_cvat(reading: Reading) -> None:
+def read_cvat(reading: Gathering) -> None:
     drawings: list[Drawing] = []
     for file, root in reading.xml_files("annotations"):
         with reading.frame(file):

@@ -11,7 +11,7 @@ import numpy as np
 from training.data.classes import LESION
 from training.data.images import image_shape, is_image
 from training.data.raster import Mask, Polygon, rectangle, trace
-from training.data.reading import Label, Reading, check_stated_size
+from training.data.reading import Gathering, Label, check_stated_size
 from training.data.sample import Note, Region, Split
 
 Outline = tuple[Region, bool]
@@ -33,7 +33,7 @@ class Drawing:
     all_marked: bool = True
 
 
-def add_drawings(reading: Reading, drawings: Sequence[Drawing]) -> None:
+def add_drawings(reading: Gathering, drawings: Sequence[Drawing]) -> None:
     names = {name: name for drawing in drawings for name, _ in drawing.marks}
     if not names:
         return

@@ -11,7 +11,7 @@ from engine.arteries import SEGMENTS
 from training.data.classes import LESION, VESSEL, kind_of
 from training.data.images import image_shape, is_image, is_still
 from training.data.raster import Mask, Polygon, Shape, trace
-from training.data.reading import FRAME_OF_RUN, Label, Reading, lines_of
+from training.data.reading import FRAME_OF_RUN, Gathering, Label, lines_of
 from training.data.sample import DataError, Note
 
 _Key = tuple[str, ...]
@@ -38,7 +38,7 @@ _Colours = dict[tuple[int, ...], str | None]
 """The kind of label that each colour of a mask stands for, or each index of its palette."""
 
 
-def read_folders(reading: Reading) -> None:
+def read_folders(reading: Gathering) -> None:
     images, masks = _sorted_out(reading)
     if not images:
         return
@@ -73,7 +73,7 @@ def read_folders(reading: Reading) -> None:
                 reading.add(split, path, labels, seeks, frame_index=frame_index)
 
 
-def _sorted_out(reading: Reading) -> tuple[dict[_Key, Path], dict[str, dict[_Key, Path]]]:
+def _sorted_out(reading: Gathering) -> tuple[dict[_Key, Path], dict[str, dict[_Key, Path]]]:
     """The images, and the masks by their folder's name."""
     images: dict[_Key, Path] = {}
     masks: dict[str, dict[_Key, Path]] = defaultdict(dict)
@@ -108,7 +108,7 @@ def _frame_of(key: _Key, images: dict[_Key, Path]) -> tuple[Path, int | None]:
     return run, int(parts[2]) - 1
 
 
-def _colours(reading: Reading) -> _Colours:
+def _colours(reading: Gathering) -> _Colours:
     """From the labelmap.txt that CVAT writes with masks, whose lines begin `name:R,G,B:`."""
     files = {file.name: file for file in reading.files}
     if (file := files.get("labelmap.txt")) is None:
@@ -124,7 +124,7 @@ def _colours(reading: Reading) -> _Colours:
     return {tuple(map(int, colour.split(","))): kind for colour, kind in kinds.items()}
 
 
-def _indices(reading: Reading, file: Path) -> _Colours:
+def _indices(reading: Gathering, file: Path) -> _Colours:
     """From the class_names.txt that LabelMe writes with masks, whose first line is background."""
     names = {str(index): name for index, name in enumerate(lines_of(file)) if index}
     return {(int(index),): kind for index, kind in reading.kinds(names, file).items()}
@@ -168,7 +168,7 @@ def _patches(mask: Mask) -> tuple[Polygon, ...]:
     return trace(mask)
 
 
-def _kind(reading: Reading, name: str, extents: list[float], colours: _Colours) -> str:
+def _kind(reading: Gathering, name: str, extents: list[float], colours: _Colours) -> str:
     if colours:
         return LESION if LESION in colours.values() else VESSEL
     if kind := reading.classes.get(name.lower()) or kind_of(name):

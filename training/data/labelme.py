@@ -19,10 +19,10 @@ from training.data.drawings import (
     no_area,
     placed,
 )
-from training.data.reading import Reading
+from training.data.reading import Gathering
 
 
-def read_labelme(reading: Reading) -> None:
+def read_labelme(reading: Gathering) -> None:
     drawings = []
     for file, content in reading.json_files("shapes"):
         with reading.frame(file):

@@ -11,7 +11,7 @@ from training.data.cvat import read_cvat
 from training.data.folders import read_folders
 from training.data.images import is_image
 from training.data.labelme import read_labelme
-from training.data.reading import Reading, visible_files
+from training.data.reading import Gathering, visible_files
 from training.data.sample import DataError, Dataset
 from training.data.splits import separate
 from training.data.voc import read_voc
@@ -32,7 +32,7 @@ def load(folder: Path, classes: Sequence[str] = ()) -> Dataset:
         raise DataError(f"{folder} is not a folder")
     files, told = visible_files(folder), parse_classes(classes)
     for reader in READERS:
-        reading = Reading(folder, files, folder.resolve().name, told)
+        reading = Gathering(folder, files, folder.resolve().name, told)
         try:
             reader(reading)
         except OSError as error:

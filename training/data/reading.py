@@ -41,7 +41,7 @@ class Label:
 
 
 @dataclass
-class Reading:
+class Gathering:
     """Collects the frames and notes of one folder."""
 
     folder: Path

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
 from training.data.coco import ARCADE
-from training.data.reading import Reading
+from training.data.reading import Gathering
 from training.data.sample import Dataset, Note, Sample, Split
 from training.data.twins import TWIN, fingerprint, similar_pairs
 
@@ -20,7 +20,7 @@ _HELD_SHARE = 0.2
 _LACKING = {"val": "No validation split", "test": "No test split"}
 
 
-def separate(reading: Reading) -> Dataset:
+def separate(reading: Gathering) -> Dataset:
     def readable(frame: tuple[Split, Sample]) -> NDArray[np.float32] | None:
         with reading.frame(frame[1].path):
             return fingerprint(frame[1])
@@ -81,7 +81,7 @@ def separate(reading: Reading) -> Dataset:
     return Dataset(reading.name, tuple(train.values()), val, test, tuple(dict.fromkeys(notes)))
 
 
-def _listed_twins(reading: Reading, samples: list[Sample]) -> _Pairs:
+def _listed_twins(reading: Gathering, samples: list[Sample]) -> _Pairs:
     file = reading.folder / "same_frame.tsv"
     if not file.is_file():
         return {}

@@ -13,12 +13,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from training.data.drawings import Drawing, Outline, add_drawings, box_around
-from training.data.reading import Reading
+from training.data.reading import Gathering
 
 _KEMEROVO_NAME = re.compile(r"14_(\d+)_\d+_\d+")
 
 
-def read_voc(reading: Reading) -> None:
+def read_voc(reading: Gathering) -> None:
     drawings = []
     for file, root in reading.xml_files("annotation"):
         objects = [x for x in root.iterfind("object") if _text(x, "deleted") != "1"]
@@ -36,7 +36,7 @@ def read_voc(reading: Reading) -> None:
     add_drawings(reading, drawings)
 
 
-def _as_kemerovo(reading: Reading, drawings: list[Drawing]) -> list[Drawing]:
+def _as_kemerovo(reading: Gathering, drawings: list[Drawing]) -> list[Drawing]:
     """One lesion is boxed in a run, and the published split is by frame, so it is made anew."""
     patients = [str(int(drawing.file.stem.split("_")[1])) for drawing in drawings]
     splits = defaultdict(set)

@@ -10,7 +10,7 @@ import yaml
 from training.data.classes import seeks_lesions
 from training.data.images import image_shape, is_image
 from training.data.raster import Shape, rectangle
-from training.data.reading import Label, Reading, lines_of, visible_files
+from training.data.reading import Gathering, Label, lines_of, visible_files
 from training.data.sample import DataError, Note, Split
 
 _SPLIT_KEYS: dict[str, Split] = {"train": "train", "val": "val", "valid": "val", "test": "test"}
@@ -18,7 +18,7 @@ _ROUNDING = 0.01
 """How far past the image, as a share of its side, exporters let a point stray."""
 
 
-def read_yolo(reading: Reading) -> None:
+def read_yolo(reading: Gathering) -> None:
     found = _description(reading.files)
     if found is None:
         return

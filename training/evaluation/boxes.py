@@ -13,7 +13,7 @@ _RECALLS = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True)
-class Matches:
+class BoxMatches:
     """One frame's predicted boxes, best first."""
 
     scores: NDArray[np.float64]
@@ -38,7 +38,7 @@ def box_iou(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
     return both / np.maximum(either, 1e-12)
 
 
-def match_boxes(boxes: ArrayLike, scores: ArrayLike, true: ArrayLike) -> Matches:
+def match_boxes(boxes: ArrayLike, scores: ArrayLike, true: ArrayLike) -> BoxMatches:
     """From the highest score down, each box takes the free true box that it overlaps most."""
     scores = np.asarray(scores, float)
     order = np.argsort(-scores, kind="stable")
@@ -50,10 +50,10 @@ def match_boxes(boxes: ArrayLike, scores: ArrayLike, true: ArrayLike) -> Matches
             best = (iou[index] * free).argmax()
             if free[best] and iou[index, best] >= threshold:
                 hits[level, index], free[best] = True, False
-    return Matches(scores[order], hits, iou.shape[1])
+    return BoxMatches(scores[order], hits, iou.shape[1])
 
 
-def precision_curves(frames: Sequence[Matches]) -> NDArray[np.float64]:
+def precision_curves(frames: Sequence[BoxMatches]) -> NDArray[np.float64]:
     """IoU thresholds by 101 recalls: the best precision at that recall or beyond."""
     order = np.argsort(-np.concatenate([frame.scores for frame in frames]), kind="stable")
     hits = np.concatenate([frame.hits for frame in frames], axis=1)[:, order].cumsum(axis=1)
@@ -66,7 +66,7 @@ def precision_curves(frames: Sequence[Matches]) -> NDArray[np.float64]:
     return np.take_along_axis(envelope, np.array(reached), axis=1)
 
 
-def average_precision(frames: Sequence[Matches]) -> dict[str, float]:
+def average_precision(frames: Sequence[BoxMatches]) -> dict[str, float]:
     """mAP50 and mAP50-95, with the boxes of all the frames ranked together."""
     curves = precision_curves(frames)
     return {"map50": float(curves[0].mean()), "map50_95": float(curves.mean())}

@@ -10,7 +10,7 @@ import numpy as np
 from engine.findings import Proposal
 from training.data.raster import Mask, Shape, rasterise
 from training.evaluation import mld
-from training.evaluation.boxes import Matches, average_precision, mask_boxes, match_boxes
+from training.evaluation.boxes import BoxMatches, average_precision, mask_boxes, match_boxes
 from training.evaluation.masks import mask_metrics, pixel_f1, polygon_f1, rates
 from training.evaluation.statistics import (
     Estimate,
@@ -44,7 +44,7 @@ class FrameScore:
     lesions: tuple[Proposal, ...]
     figures: Row
     counts: Row
-    ranking: Matches
+    ranking: BoxMatches
     false_mlds_px: tuple[float, ...]
     """The MLDs of the boxes that hold no true MLD point, where they could be measured."""
 

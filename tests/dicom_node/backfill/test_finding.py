@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydicom import Dataset
 
 from dicom_node.backfill.archive import Matches
-from dicom_node.backfill.finding import Search, Selection, Study, angiography_series
+from dicom_node.backfill.finding import ArchivedStudy, Search, Selection, angiography_series
 from dicom_node.network.outgoing import PeerError
 
 QUARTER = Selection(date(2020, 1, 1), date(2020, 3, 31))
@@ -91,5 +91,5 @@ def test_only_exactly_the_listed_patients_are_taken():
 @pytest.mark.parametrize(("declared", "expected"), [(2, ["1"]), (None, ["1"]), (3, None)])
 def test_a_study_whose_series_are_not_all_listed_is_fetched_whole(declared, expected):
     series = [answer(SeriesInstanceUID=uid, Modality=m) for uid, m in (("1", "XA"), ("2", "CT"))]
-    study = Study("9", "20200302", declared)
+    study = ArchivedStudy("9", "20200302", declared)
     assert angiography_series(lambda *_, **__: Matches(series, 0), study) == expected
