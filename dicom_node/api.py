@@ -114,7 +114,8 @@ def analyze(
             pydicom Dataset; or an array with contrast medium dark: a frame or a run of frames,
             grey or with a last axis of colours.
         pixel_mm: A pixel's size at the heart, or its height and width. It replaces a header's.
-        frame_ms: The time between frames, where the source does not state it.
+            Where that says that pixels are not square, one number is their width.
+        frame_ms: The time between frames, where the source states none; by default 1000 / 15.
         frame: Analyse only this frame, counted from 1.
         box: Measure the vessel through the middle of x0, y0, x1, y1, however mild it is.
         min_ds_percent: Narrowings measured as milder go to `left_out`, not to `lesions`.

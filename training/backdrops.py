@@ -1,4 +1,7 @@
-"""Real frames with their arteries taken out, to simulate on."""
+"""Real frames with their arteries taken out, to simulate on.
+
+Otherwise the networks could tell what to skip by its simulated texture.
+"""
 
 import cv2
 import numpy as np

@@ -1,1 +1,1 @@
-"""How right and how steady the measurement is; docs/measurement.md holds the results."""
+"""How right and how steady the measurement is; docs/evidence.md holds the results."""

@@ -18,14 +18,21 @@ def analyze(
     frame: Annotated[int | None, Option(min=1, help="Use this frame, counted from 1.")] = None,
     box: Annotated[
         str | None,
-        Option(metavar="X0,Y0,X1,Y1", help="Measure the vessel through the middle of this box."),
+        Option(
+            metavar="X0,Y0,X1,Y1",
+            help="Measure the vessel through the middle of this box, however mild it is.",
+        ),
     ] = None,
     as_run: Annotated[
         bool, Option("--as-run", help="Take a folder's numbered pictures as the frames of a run.")
     ] = False,
     pixel_mm: Annotated[
         str | None,
-        Option(metavar="MM", help="A pixel's size at the heart, for inputs that state none."),
+        Option(
+            metavar="MM",
+            help="A pixel's size at the heart, for inputs that state none: 0.2, or a height and a "
+            "width such as 0.2x0.25.",
+        ),
     ] = None,
     fps: Annotated[
         float | None,
@@ -37,7 +44,7 @@ def analyze(
         bool, Option("--masks", help="Also write each lesion's masks and frame as PNG.")
     ] = False,
     coco: Annotated[
-        bool, Option("--coco", help="Also write the masks, and one COCO file for all inputs.")
+        bool, Option("--coco", help="Also write the masks, and lesions.coco.json for all inputs.")
     ] = False,
     model: Annotated[Path | None, Option(help="Another model bundle's folder.")] = None,
     method: Annotated[
@@ -56,7 +63,13 @@ def analyze(
     ] = None,
     resume: Annotated[bool, Option(help="Keep results that are up to date.")] = True,
 ) -> None:
-    """Analyse files, and write results for each and one table of all their lesions."""
+    """Analyse files, and write results for each and one table of all their lesions.
+
+    Folders are searched to any depth, without hidden files, links to folders or earlier results.
+
+    The exit status is 0 if every input was analysed or skipped, 1 if any failed or none was found,
+    and 2 if the command could not run or the disk is full.
+    """
     corners = None if box is None else _corners(box)
     if min_ds is not None and math.isnan(min_ds):
         raise typer.BadParameter("give a number from 0 to 100", param_hint="--min-ds")

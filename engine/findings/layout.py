@@ -1,4 +1,4 @@
-"""The record as result.json, both ways. docs/analyze.md describes each key.
+"""The record as result.json, both ways. docs/python.md describes each key.
 
 The file also holds what follows from the record, such as millimetres and words, for programs that
 only read it. Reading it back ignores those.

@@ -1,4 +1,4 @@
-"""A study as study.json, both ways. docs/analyze.md describes each key.
+"""A study as study.json, both ways. docs/python.md describes each key.
 
 Only the runs are read back: all else follows from them.
 """

@@ -1,4 +1,8 @@
-"""CADICA as published: selectedVideos/pN/vN/input/ beside groundtruth/, with graded boxes."""
+"""CADICA as published: selectedVideos/pN/vN/input/ beside groundtruth/, with graded boxes.
+
+A video without groundtruth/ gives normal frames: its selected ones, where it lists them. The set is
+split by patient.
+"""
 
 import re
 from collections import defaultdict

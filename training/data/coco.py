@@ -1,4 +1,7 @@
-"""COCO instance files, ARCADE's among them (Popov et al., Sci Data 11:20, 2024)."""
+"""COCO instance files, ARCADE's among them (Popov et al., Sci Data 11:20, 2024).
+
+Every ARCADE frame has a lesion, so its few frames without labels are left out, not taken as normal.
+"""
 
 from collections import defaultdict
 from pathlib import Path

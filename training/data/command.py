@@ -9,7 +9,9 @@ import typer
 
 ClassOption = Annotated[
     list[str] | None,
-    typer.Option("--class", metavar="NAME=KIND", help="What a class is: lesion, vessel or ignore."),
+    typer.Option(
+        "--class", metavar="NAME=KIND", help="What a class is: lesion, vessel, ignore or a segment."
+    ),
 ]
 
 
@@ -30,7 +32,11 @@ def check(
     ] = False,
     classes: ClassOption = None,
 ) -> None:
-    """Count a set's frames and labels; list broken labels and frames shared between splits."""
+    """Count a set's frames and labels; list broken labels and frames shared between splits.
+
+    The exit status is 0 for a sound set, 1 if broken frames were left out, and 2 if the folder
+    cannot be used.
+    """
     from training.data import DataError, load, print_report
 
     with refusing(DataError):

@@ -1,4 +1,9 @@
-"""Keeping the frames that judge a model out of those that teach it."""
+"""Keeping the frames that judge a model out of those that teach it.
+
+A twin of a held-out frame is left out of training, and twins within training are used once, with
+both kinds of label. A frame from the same run as a held-out one is left out in ARCADE, on which
+that threshold was chosen, and only reported in other sets.
+"""
 
 import os
 import zlib

@@ -1,4 +1,8 @@
-"""YOLO sets: images/ beside labels/, with a line for each box or polygon."""
+"""YOLO sets: images/ beside labels/, with a line for each box or polygon.
+
+A line is `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, from 0 to 1. A classes.txt or
+obj.names can stand in for data.yaml, whose splits may name folders or lists of images.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -46,7 +46,8 @@ def holds(boxes: ArrayLike, points: ArrayLike) -> Mask:
 def is_candidate(mld_px: float, true_mlds_px: Sequence[float]) -> bool:
     """Whether the Mann-Whitney test fails to tell a false positive's MLD from the true ones.
 
-    The test is exact because, for a sample of one, the normal approximation never rejects.
+    The test is exact because, for a sample of one, the normal approximation never rejects. It
+    passes any diameter in the middle 95% of the true ones.
     """
     if not true_mlds_px:
         return False

@@ -1,4 +1,8 @@
-"""Scoring the lumen network and the naming of arteries, on stretches of labelled vessel."""
+"""Scoring the lumen network and the naming of arteries, on stretches of labelled vessel.
+
+Each segment counts once, so side branches weigh as much as the main arteries. Unlabelled branches,
+of which ARCADE has many, count against the lumen's precision.
+"""
 
 import zlib
 from collections import Counter

@@ -1,4 +1,8 @@
-"""ODySSeI's second network learns the lumen, from a fixed set of crops under its augmentation."""
+"""ODySSeI's second network learns the lumen, from a fixed set of crops under its augmentation.
+
+The cross-entropy's weights say how far each pixel's label can be trusted. They favour no class,
+which would widen or narrow every lumen.
+"""
 
 import torch
 from pydantic import Field, field_validator

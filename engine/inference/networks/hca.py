@@ -1,4 +1,10 @@
-"""Hybrid Context-Aware Attention, as we interpret it; docs/papers.md gives the reasoning."""
+"""Hybrid Context-Aware Attention, as we interpret it.
+
+The text that we had lacks the paper's equations and figures. It describes two parallel branches
+between neck and head: one for global dependencies between channels (CCM), and one that splits the
+channels into groups for spatial context at several scales (SSM). It compares them with the GC and
+EMA modules, so ours follow those.
+"""
 
 from torch import Tensor, nn
 
