@@ -38,9 +38,9 @@ def train(
 ) -> None:
     """Train a recipe's networks into OUT/bundle, and score that beside the model before it.
 
-    Resuming loses at most two minutes, and on the CPU ends exactly as an unbroken run would. Only
-    the time budget may change. Stages that do not depend on each other may run at once in one
-    folder.
+    Resuming loses at most two minutes, and on the CPU ends exactly as an
+    unbroken run would. Only the time budget may change. Stages that do not
+    depend on each other may run at once in one folder.
     """
     import torch
 

@@ -67,8 +67,8 @@ def analyze(
 
     Folders are searched to any depth, without hidden files, links to folders or earlier results.
 
-    The exit status is 0 if every input was analysed or skipped, 1 if any failed or none was found,
-    and 2 if the command could not run or the disk is full.
+    The exit status is 0 if every input was analysed or skipped, 1 if any failed
+    or none was found, and 2 if the command could not run or the disk is full.
     """
     corners = None if box is None else _corners(box)
     if min_ds is not None and math.isnan(min_ds):

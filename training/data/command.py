@@ -34,8 +34,8 @@ def check(
 ) -> None:
     """Count a set's frames and labels; list broken labels and frames shared between splits.
 
-    The exit status is 0 for a sound set, 1 if broken frames were left out, and 2 if the folder
-    cannot be used.
+    The exit status is 0 for a sound set, 1 if broken frames were left out,
+    and 2 if the folder cannot be used.
     """
     from training.data import DataError, load, print_report
 
