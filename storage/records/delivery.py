@@ -39,7 +39,8 @@ def of_studies(store: Store, study_keys: Sequence[int]) -> dict[int, tuple[str, 
     for job in store.rows(
         sa.select(instances.c.study_key, *columns())
         .join_from(jobs, instances)
-        .where(instances.c.study_key.in_(study_keys), jobs.c.state == "analysed")
+        # As an expression the state cannot tempt the planner away from the index by study.
+        .where(instances.c.study_key.in_(study_keys), jobs.c.state + "" == "analysed")
         .where(is_current() | exists_for_job(*OPEN_DELIVERIES))
     ):
         found.setdefault(job.study_key, {})[job.delivery] = job.delivery_note
