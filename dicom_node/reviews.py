@@ -1,7 +1,10 @@
-"""Storing a person's edit of a run, and their signature of a study."""
+"""Storing a person's edits, and their signature of a study."""
+
+from dataclasses import replace
 
 from dicom_node import records
-from engine.findings.review import Edit
+from dicom_node.studies import run_id, study_from
+from engine.findings.review import Action, Edit
 from storage import analyses
 from storage.errors import StorageError
 from storage.records import history, reviews
@@ -12,6 +15,29 @@ from storage.store import Store
 def add_edit(store: Store, job_id: int, seen: int, edit: Edit, actor: str) -> None:
     """`seen` is the job's `last_edit_id` as the person saw it, or 0. Raises StorageError."""
     reviews.add(store, job_id, seen, _change(edit), actor, _derive)
+
+
+def judge_everywhere(
+    store: Store, job_id: int, seen: str, action: Action, lesion_id: str, name: str, actor: str
+) -> int:
+    """Accepts or rejects a study's lesion in each of its views. Returns how many it has."""
+    runs = [job for job in history.study_of(store, job_id) if job.is_current]
+    job_ids = {run_id(job): job.id for job in runs}
+    groups = (x.sightings for x in study_from(store, "", runs).lesions)
+    views = next((x for x in groups if lesion_id in [view.lesion.id for view in x]), None)
+    if views is None:
+        raise StorageError("Nothing was changed: the study has no such lesion now.")
+    changes = {
+        job_ids[x.run.view.id]: [
+            _change(
+                Edit(action, name, now(), x.run.analysis.extent, replace(x.lesion, review=None))
+            )
+        ]
+        for x in views
+        if action == "reject" or not x.lesion.review
+    }
+    reviews.add_to_study(store, job_id, seen, changes, actor, _derive)
+    return len(views)
 
 
 def sign(store: Store, job_id: int, seen: str, name: str, actor: str) -> list[str]:

@@ -21,8 +21,10 @@ def study_from(store: Store, study_uid: str, jobs: Sequence[Row]) -> Study:
     """As reviewed, from one job for each run. Those that still wait are left out."""
     runs = ((job, _analysis(store, job)) for job in jobs if job.state not in BUSY_JOBS)
     read = tuple(StudyRun(_view(job), x) for job, x in runs if x and is_run(x))
-    signed = reviews.signature_of(store, jobs)
-    return Study(study_uid, read, Signature(signed.name, signed.at) if signed else None)
+    if not (signed := reviews.signature_of(store, jobs)):
+        return Study(study_uid, read)
+    elsewhere = reviews.runs_signed(store, signed) - sum(x.signature_id == signed.id for x in jobs)
+    return Study(study_uid, read, Signature(signed.name, signed.at, max(elsewhere, 0)))
 
 
 def files_of(store: Store, jobs: Iterable[Row]) -> dict[str, Path]:

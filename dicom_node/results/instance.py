@@ -1,5 +1,6 @@
 """What all result objects share: the patient, the study, their series and who made them."""
 
+import unicodedata
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -130,7 +131,8 @@ def spacing(calibration: Calibration) -> list[str]:
 
 def ascii_text(text: str) -> str:
     """Results keep the source's character set, and every one of those holds ASCII."""
-    return text.encode("ascii", "replace").decode()
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return "".join(letters).encode("ascii", "replace").decode()
 
 
 def new_instance(subject: Subject, kind: StudyKind, sop_class: str, modality: str) -> Dataset:

@@ -48,7 +48,7 @@ def presentation_state(subject: Subject) -> Dataset:
     state.GraphicLayerSequence = [item(GraphicLayer=LAYER, GraphicLayerOrder=1)]
     state.GraphicAnnotationSequence = [
         _annotation(subject, index) for index in subject.analysis.frame_indices
-    ]
+    ] or [_without_lesions(subject)]
     return state
 
 
@@ -114,6 +114,15 @@ def _annotation(subject: Subject, frame_index: int) -> Dataset:
         GraphicLayer=LAYER,
         GraphicObjectSequence=graphics,
         TextObjectSequence=texts,
+    )
+
+
+def _without_lesions(subject: Subject) -> Dataset:
+    words = f"{wording.headline(subject.analysis)}. {subject.notice}"
+    return item(
+        ReferencedImageSequence=[subject.image_reference()],
+        GraphicLayer=LAYER,
+        TextObjectSequence=[_text(words, (0, subject.header.Rows * 0.95))],
     )
 
 

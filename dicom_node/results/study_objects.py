@@ -84,7 +84,9 @@ def _objects(
     if "picture" in kinds:
         yield filed("picture", _summary(outcome, latest, pdf), SUMMARY_PICTURES_FROM + version)
     if "presentation" in kinds:
-        for subject in filter(lambda x: can_present(x.header), diseased):
+        # A PACS applies a run's latest state, which must not be the one with a rejected lesion.
+        marked = (x for x in subjects.values() if x.analysis.lesions or x.analysis.overruled)
+        for subject in filter(lambda x: can_present(x.header), marked):
             state = presentation_state(subject)
             state.ContentDescription = f"{subject.name}, version {version}: {subject.standing}"
             yield filed("presentation", state, version * 100_000 + run_number(subject.header))

@@ -1,7 +1,6 @@
 """Who has signed a document, in DICOM's terms."""
 
 import re
-import unicodedata
 from datetime import datetime
 
 from pydicom import Dataset, charset
@@ -42,5 +41,4 @@ def _spelled(report: Dataset, text: str) -> str:
         encoding = charset.convert_encodings(terms)[0] if terms else "ascii"
         return text.encode(encoding)[:63].decode(encoding, "ignore")
     except UnicodeError:
-        letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-        return ascii_text("".join(letters))[:63]
+        return ascii_text(text)[:63]

@@ -15,6 +15,7 @@ from engine.findings.analysis import Analysis
 from engine.findings.lesion import Judgement, Lesion, Verdict
 from engine.findings.record import USUAL_MIN_DS_PERCENT, Extent, Ruler
 from engine.findings.run import Calibration
+from engine.findings.scale import misfit
 
 Action = Literal[
     "accept",
@@ -64,6 +65,8 @@ class Edit:
 class Signature:
     name: str
     at: datetime
+    runs_elsewhere: int = 0
+    """Signed with the others, but not to reach this report's peer, as an upload is not."""
 
 
 def apply(analysis: Analysis, edits: Sequence[Edit]) -> Analysis:
@@ -99,6 +102,10 @@ def apply(analysis: Analysis, edits: Sequence[Edit]) -> Analysis:
         reviewers=tuple(dict.fromkeys(x.author for x in edits)),
         extent=analysis.extent or edits[-1].extent,
     )
+    # A scale that was set before any artery was measured is first checked here.
+    if misfit(reviewed) and not any(x.measurement for x in (*analysis.lesions, *analysis.left_out)):
+        detail = f"Lengths are in pixels, since the pixel size {misfit(reviewed)}."
+        reviewed = replace(reviewed, calibration=None, detail=detail)
     return replace(reviewed, key_index=next(iter(reviewed.frame_indices), reviewed.key_index))
 
 

@@ -113,6 +113,16 @@ class Study:
         runs = self.runs_showing(lesion.artery) if lesion.artery else ()
         return tuple(run for run in runs if run.view.id not in shown)
 
+    def runs_against(self, lesion: StudyLesion) -> tuple[StudyRun, ...]:
+        """The other runs in which a person has overruled a finding at its site."""
+        shown = {x.run.view.id for x in lesion.sightings}
+        return tuple(
+            run
+            for run in self.runs
+            if run.view.id not in shown
+            and any({*x.segments} & {*lesion.segments} for x in run.analysis.overruled)
+        )
+
 
 def is_run(analysis: Analysis) -> bool:
     """A dose report or one of our own results is in the study too, but hides no artery."""

@@ -11,6 +11,7 @@ from engine.findings.wording import counted, sentence
 
 NO_LESIONS = "No lesion was detected. This does not show that the arteries are normal."
 NOT_ANALYSED = "No run was analysed, so nothing can be said of the arteries."
+ALL_REJECTED = f"{wording.ALL_REJECTED} Any mask or picture that was sent earlier no longer holds."
 LEADING = "The figures are those of the worst view whose frames agree. Views are never averaged."
 
 
@@ -36,7 +37,9 @@ def findings(study: Study) -> str:
 def _gaps(study: Study) -> list[str]:
     unseen = [artery for artery in ARTERIES if study.coverage(artery) == "not seen"]
     failed = sum(run.analysis.status == "failed" for run in study.runs)
+    elsewhere = study.signature and study.signature.runs_elsewhere
     return [
+        *([f"{counted(elsewhere, 'other signed run')} not in this report"] if elsewhere else []),
         *([f"{listed(unseen)} not seen"] if unseen and study.analysed else []),
         *([f"{failed} of {counted(len(study.runs), 'run')} failed"] if failed else []),
     ]
@@ -48,7 +51,7 @@ def caveat(study: Study) -> str:
         return NOT_ANALYSED
     if any(run.analysis.hidden_stenoses for run in study.runs):
         return f"{findings(study)}, as the setting min_ds_percent asks."
-    return wording.ALL_REJECTED if rejections(study) else NO_LESIONS
+    return ALL_REJECTED if rejections(study) else NO_LESIONS
 
 
 def review_text(study: Study) -> str | None:
@@ -150,7 +153,10 @@ def notes(study: Study, lesion: StudyLesion) -> list[str]:
         if (other.lesion.ds_percent or 0) > (lead.lesion.ds_percent or 100):
             name = study.name_of(other.run)
             said.append(f"{name} reads {verdict(other.lesion)}, but its frames disagree.")
-    if without := study.runs_without(lesion):
+    against = study.runs_against(lesion)
+    if against:
+        said.append(f"A person rejected a finding here in {listed(map(study.name_of, against))}.")
+    if without := [run for run in study.runs_without(lesion) if run not in against]:
         said.append(f"Not found in {listed(map(study.name_of, without))}.")
     balloons = [run for run in study.runs if run.analysis.reason == "balloon"]
     if balloons:

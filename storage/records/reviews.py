@@ -35,9 +35,25 @@ def add(store: Store, job_id: int, seen: int, change: Change, actor: str, derive
         job = db.execute(_runs(study_key).where(jobs.c.id == job_id)).first()
         if job is None:
             raise StorageError("Nothing was changed: another analysis now stands for this run.")
-        if (job.last_edit_id or 0) != seen:
+        if max((x.id for x in edits.of_job(db, job_id)), default=0) != seen:
             raise StorageError("Nothing was changed: someone has edited this run meanwhile.")
         _insert(db, job, [change], actor, derive)
+        study_runs.unsign(db, study_key)
+
+
+def add_to_study(
+    store: Store,
+    job_id: int,
+    seen: str,
+    changes: Mapping[int, Sequence[Change]],
+    actor: str,
+    derive: Derive,
+) -> None:
+    """Adds all these changes by job, or none. `seen` is the study's `revision`."""
+    with store.transaction() as db:
+        study_key = _lock_study(db, job_id)
+        for job in _runs_as_seen(db, study_key, seen, "changed"):
+            _insert(db, job, changes.get(job.id, ()), actor, derive)
         study_runs.unsign(db, study_key)
 
 
@@ -56,10 +72,10 @@ def sign(
     """
     with store.transaction() as db:
         study_key = _lock_study(db, job_id)
-        runs = db.execute(_runs(study_key)).all()
-        if revision(runs) != seen:
-            raise StorageError("Nothing was signed: the study has changed since it was shown.")
-        if any(job.state in BUSY_JOBS for job in runs):
+        runs = _runs_as_seen(db, study_key, seen, "signed")
+        # A re-analysis that waits is not yet current, and would replace what is being signed.
+        whole = sa.select(jobs.c.state).join(instances).where(instances.c.study_key == study_key)
+        if set(BUSY_JOBS).intersection(db.scalars(whole.where(jobs.c.origin != "measure"))):
             raise StorageError("Nothing was signed: a run is still to be analysed.")
         routed = _routes(db, study_key)
         for job in runs:
@@ -97,6 +113,11 @@ def signature_of(store: Store, current: Sequence[Row]) -> Row | None:
     return store.row(sa.select(signatures).filter_by(id=keys.pop())) if is_signed else None
 
 
+def runs_signed(store: Store, signature: Row) -> int:
+    bearers = sa.select(jobs.c.id).filter_by(signature_id=signature.id).join(instances)
+    return len(store.rows(bearers.where(instances.c.study_key == signature.study_key)))
+
+
 def is_run() -> sa.ColumnElement[bool]:
     """Of the enclosing query's job. A dose report or a result that comes back unsigns nothing."""
     return (jobs.c.state + "" != "skipped") | jobs.c.model.is_not(None)
@@ -110,6 +131,13 @@ def _runs(study_key: int) -> sa.Select[Any]:
     about = (instances.c[x] for x in ("sop_instance_uid", "subject_digest", "geometry_digest"))
     query = sa.select(jobs, *about).join(instances).where(instances.c.study_key == study_key)
     return query.where(is_current(), is_run())
+
+
+def _runs_as_seen(db: sa.Connection, study_key: int, seen: str, deed: str) -> Sequence[Row]:
+    runs = db.execute(_runs(study_key)).all()
+    if revision(runs) != seen:
+        raise StorageError(f"Nothing was {deed}: the study has changed since it was shown.")
+    return runs
 
 
 def _recipients(db: sa.Connection, study_key: int) -> list[str]:
@@ -149,9 +177,13 @@ def _insert(
 ) -> None:
     if not changes:
         return
+    copies = edits.copies(db, job.id)
+    # The PACS's copy keeps them, as an upload follows no correction and may be erased alone.
+    received = sa.select(sa.func.max(instances.c.id)).where(instances.c.version.is_not(None))
+    keeper = db.scalar(received.where(instances.c.id.in_(copies))) or job.instance_id
     for change in changes:
-        db.execute(schema.edits.insert(), {"instance_id": job.instance_id, "record": change.record})
+        db.execute(schema.edits.insert(), {"instance_id": keeper, "record": change.record})
         audit.record(db, actor, "review", job.id, change.action)
-    of_run = jobs.c.instance_id.in_(edits.copies(db, job.id)) & (jobs.c.origin != "measure")
+    of_run = jobs.c.instance_id.in_(copies) & (jobs.c.origin != "measure")
     for stored in db.execute(sa.select(schema.analyses).join(jobs).where(of_run)).all():
         analyses.put(db, stored.job_id, derive(stored.record))

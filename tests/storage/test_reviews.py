@@ -9,8 +9,9 @@ import pytest
 from dicom_node import records, reviews
 from dicom_node.export import lesions_csv
 from dicom_node.studies import study_from
+from engine.findings import study_wording
 from engine.findings.review import Edit
-from harness.findings import lesion_at
+from harness.findings import lesion_at, sited
 from harness.queue import FOUND, SKIPPED, TO_PACS, analyse, arrive, deliver
 from storage import erasure, retention, schema
 from storage.errors import StorageError
@@ -95,6 +96,61 @@ def test_a_reanalysis_and_an_upload_keep_the_review_and_what_is_signed_is_sent(s
     assert [job.id for job in reports.claim(store, "node", 0).runs] == [second]
     arrive(store, "1.1", Order("upload"), b"1.1")
     assert history.get_job(store, analyse(store)).reviewed_by == "Ada"
+
+
+def test_no_one_signs_what_a_waiting_reanalysis_is_about_to_replace(store):
+    job_id = run(store, "1.1")
+    jobs.reanalyse(store, job_id, Order("reanalysis"), "admin")
+    with pytest.raises(StorageError, match="still to be analysed"):
+        sign(store, job_id)
+
+
+def test_a_signed_report_says_that_it_lacks_a_run_that_was_signed_with_it(store):
+    job_id = run(store, "1.1", replace(FOUND, lesions=()))
+    arrive(store, "1.2", Order("upload"), b"1.2")
+    analyse(store)
+    sign(store, job_id)
+    sent = study_from(store, "9.1", reports.claim(store, "node", 0).runs)
+    assert sent.signature and "1 other signed run not in this" in study_wording.headline(sent)
+    assert not study_from(store, "9.1", current(store, job_id)).signature.runs_elsewhere
+
+
+@pytest.mark.parametrize("parting", ["erasure", "correction"])
+def test_a_review_made_on_an_upload_stays_with_the_run_that_the_pacs_sent(store, parting):
+    received = run(store, "1.1")
+    arrive(store, "1.1", Order("upload"), b"1.1")
+    edit(store, upload := analyse(store), "reject")
+    if parting == "erasure":
+        erasure.erase_run(store, upload, "admin")
+    else:
+        arrive(store, "1.1", BY_STUDY, b"1.1", patient_id="P2")
+    assert records.reviewed(store, received).rejected
+    edit(store, received, "accept", seen=records.edits_of(store, received)[-1].id)
+
+
+def test_a_lesion_is_judged_in_all_its_views_at_once_or_in_none(store):
+    views = [(sited("6", ds_percent=70 + n), sited("2", x=90)) for n in range(3)]
+    ids = [
+        run(store, f"1.{n}", replace(FOUND, lesions=x, model=f"m {n}")) for n, x in enumerate(views)
+    ]
+
+    def study():
+        return study_from(store, "9.1", current(store, ids[0]))
+
+    def judge(action, whole, seen):
+        reviews.judge_everywhere(store, ids[0], seen, action, whole.lead.lesion.id, "Ada", "ada")
+
+    stale = revision(current(store, ids[0]))
+    edit(store, ids[0], "reject", records.read(store, ids[0]).lesions[0])
+    lad, rca = study().lesions
+    (note,) = study_wording.notes(study(), lad)
+    assert note.startswith("A person rejected a finding here in")
+    with pytest.raises(StorageError, match="has changed"):
+        judge("reject", rca, stale)
+    judge("reject", lad, revision(current(store, ids[0])))
+    judge("accept", rca, revision(current(store, ids[0])))
+    assert [[x.lesion.verdict for x in y.sightings] for y in study().lesions] == [["accepted"] * 3]
+    assert len(study_wording.rejections(study())) == 3
 
 
 def test_a_peer_that_takes_runs_is_sent_the_signed_study_in_their_place(store):

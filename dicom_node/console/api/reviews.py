@@ -1,7 +1,7 @@
 """Reviewing a run, and signing a study."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
@@ -10,6 +10,7 @@ from dicom_node import reviews
 from dicom_node.console.api.shapes import Body, Done, Shape
 from dicom_node.console.editing import (
     Review,
+    author,
     edit_for,
     extent_of,
     read_review,
@@ -18,7 +19,7 @@ from dicom_node.console.editing import (
 from dicom_node.console.studies import read_study
 from dicom_node.console.visit import NamedJob, Visit, Visitor
 from dicom_node.console.wish import Wish
-from engine.findings import Outline, Point, layout, study_wording
+from engine.findings import Outline, Point, layout, study_wording, wording
 from engine.findings.review import Action
 from storage.errors import StorageError
 from storage.records.reviews import revision, signature_of
@@ -59,6 +60,11 @@ class Signing(Body):
     seen: str = Field(description="The study's `revision` as you reviewed it.")
 
 
+class Judging(Signing):
+    action: Literal["accept", "reject"]
+    lesion: str = Field(description="Its id in any of its views.")
+
+
 @router.get("/reviews/{job_id}", response_model=RunReview)
 def run_review(visit: Visit, job: NamedJob) -> Any:
     """The edits of this job's run, and the result that they give."""
@@ -93,6 +99,15 @@ def catheter(
     found = visit.gauge.catheter(visit.projector.file(job), (frame - 1, (x, y)) if frame else None)
     width_px, frame = found.width.length_px(extent.pixel_aspect), found.width.frame_index + 1
     return Catheter(frame=frame, point=found.point, width_px=width_px, edges=found.edges)
+
+
+@router.post("/studies/{job_id}/edits")
+def judge(visit: Visit, job: NamedJob, wish: Judging) -> Done:
+    """Accepts or rejects a lesion in all its views at once. Nothing is sent on."""
+    count = reviews.judge_everywhere(
+        visit.store, job.id, wish.seen, wish.action, wish.lesion, author(visit), visit.actor
+    )
+    return Done(message=f"{wish.action.capitalize()}ed in {wording.counted(count, 'view')}.")
 
 
 @router.get("/studies/{job_id}/signature", response_model=StudyRevision)

@@ -94,6 +94,21 @@ def test_a_signed_study_is_valid_and_garbles_neither_name(
     assert (report.VerificationFlag, report.PatientName) == ("VERIFIED", patient)
 
 
+def test_a_run_whose_lesions_are_all_rejected_gets_marks_without_them(tmp_path):
+    outcome = process(xa_file(tmp_path / "run"), FixedEngine(LESIONS))
+    at = datetime(2026, 1, 2, tzinfo=UTC)
+    edits = [Edit("reject", "Zoë Müller", at, None, x) for x in outcome.analysis.lesions]
+    outcome = replace(outcome, analysis=apply(outcome.analysis, edits))
+    objects = study_files([outcome], tmp_path / "study", ("sr", "presentation"))
+    assert [error for result in objects for error in errors_in(result.path)] == []
+    report, state = (pydicom.dcmread(x.path) for x in objects)
+    (marks,) = state.GraphicAnnotationSequence
+    assert "GraphicObjectSequence" not in marks
+    assert marks.TextObjectSequence[0].UnformattedTextValue.startswith("No lesion after review")
+    said = " ".join(x.TextValue for x in content_items(report) if x.ValueType == "TEXT")
+    assert "sent earlier no longer holds" in said and "Reviewed by Zoe Muller" in said
+
+
 def test_dciodvfy_passes_the_results_of_every_real_file(real_results):
     assert [error for result in real_results for error in errors_in(result.path)] == []
 

@@ -84,6 +84,13 @@ def test_a_lesion_added_to_a_skipped_run_makes_it_analysed():
     assert apply(skipped, edits(("add", MISSED), ("reject", MISSED))).status == "skipped"
 
 
+def test_an_added_lesion_gets_no_millimetres_from_a_scale_that_its_artery_shows_to_be_wrong():
+    for pixel_mm, reference_mm in ((0.2, 2.4), (0.9, None)):
+        clear = found(calibration=Calibration(pixel_mm, pixel_mm, "header"))
+        reviewed = apply(clear, edits(("add", MISSED)))
+        assert reviewed.to_mm(MISSED.measurement.reference_px) == reference_mm
+
+
 def test_edits_do_not_hold_for_pixels_of_another_shape():
     stretched = replace(OWN, extent=replace(EXTENT, pixel_aspect=1.2))
     assert apply(stretched, edits(("add", MISSED))) == stretched
