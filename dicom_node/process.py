@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -144,10 +143,8 @@ def _outcome(source: Source, analysis: Analysis) -> Outcome:
 
 
 def _calibration_in_frames(header: Dataset, analysis: Analysis) -> Calibration | None:
-    """The table or the detector may move during a run. One scale must fit every lesion."""
+    """One scale must fit every lesion."""
     indices = analysis.frame_indices or (analysis.key_index or 0,)
-    first, *others = (geometry.calibration(header, index) for index in indices)
-    fits = first and all(
-        other and math.isclose(other.column_mm, first.column_mm, rel_tol=0.02) for other in others
-    )
+    first = geometry.calibration(header, indices[0])
+    fits = first and all(geometry.fits_frame(header, first, index) for index in indices)
     return first if fits else None

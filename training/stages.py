@@ -125,6 +125,6 @@ def _fingerprint(dataset: Dataset) -> str:
     digest = hashlib.sha256()
     for sample in dataset.train:
         digest.update(os.fsencode(f"{sample.name} {sample.path.stat().st_size} {sample.segments}"))
-        for region in (*(sample.lesions or ()), *(sample.vessels or ())):
+        for region in (*(sample.lesions or ()), *(sample.vessels or ()), *sample.rejected):
             digest.update(b"".join(polygon.tobytes() for polygon in region))
     return digest.hexdigest()

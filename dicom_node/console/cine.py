@@ -9,6 +9,7 @@ import structlog
 
 from dicom_node.service.node import Node
 from dicom_node.supervised import Child, ChildError, command_for
+from engine.findings.run import Calibration
 from engine.findings.study import Study
 from storage.errors import StorageError
 from storage.queue.states import FINISHED_JOBS
@@ -48,6 +49,9 @@ class Projector:
     def jpeg(self, job: Row, index: int, is_thumbnail: bool = False) -> bytes:
         reply = self._ask(job, f"Frame {index + 1}", index=index, is_thumbnail=is_thumbnail)
         return reply["jpeg"]
+
+    def has_scale(self, job: Row, index: int, scale: Calibration) -> bool:
+        return self._ask(job, f"Frame {index + 1}", index=index, scale=scale)["fits"]
 
     def report(self, job: Row, study: Study, files: dict[str, Path]) -> bytes:
         return self._reply(job, "The report", (study, files))["pdf"]

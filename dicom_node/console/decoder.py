@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 
+from dicom_node.reading.geometry import fits_frame
 from dicom_node.reading.source import Source, open_source
 from dicom_node.results.window import Window
 from dicom_node.supervised import serve
@@ -42,6 +43,9 @@ def _answer(question: tuple[Path | Study, dict[str, Any]]) -> dict[str, Any]:
         return _report(path, frame)
     try:
         windowed = _open(path)
+        if "scale" in frame:
+            header = windowed.source.header
+            return {"fits": header is None or fits_frame(header, frame["scale"], frame["index"])}
         if frame:
             return {"jpeg": windowed.jpeg(**frame)}
     except UnreadableError as error:

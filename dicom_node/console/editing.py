@@ -66,6 +66,8 @@ def edit_for(visit: Visitor, job: Row, before: Review, wish: Wish) -> Edit:
                 "Only the last edit of a lesion, a ruler or the scale can be undone."
             )
         return replace(edit, undoes=wish.edit)
+    if wish.frame and wish.action != "calibrate":
+        _require_scale(visit, job, result, wish.frame)
     if wish.action not in ("ruler", "calibrate"):
         return replace(edit, lesion=_lesion(visit, job, result, wish))
     index = cast(int, wish.frame) - 1
@@ -105,6 +107,16 @@ def require_inside(extent: Extent, frame: int, points: list[Point]) -> None:
         raise RequestError(f"The run has frames 1 to {extent.frame_count}.")
     if not all(0 <= x <= extent.columns and 0 <= y <= extent.rows for x, y in points):
         raise RequestError(f"Every point must lie within {extent.columns} x {extent.rows}.")
+
+
+def _require_scale(visit: Visitor, job: Row, result: Analysis, frame: int) -> None:
+    stated = result.calibration
+    is_headers = stated and not stated.object_mm and stated.method != "given"
+    if stated and is_headers and not visit.projector.has_scale(job, frame - 1, stated):
+        raise RequestError(
+            f"The table or the detector has moved, so frame {frame} has another scale than the "
+            "run's result. Choose a frame nearer to the key frame."
+        )
 
 
 def _lesion(visit: Visitor, job: Row, result: Analysis, wish: Wish) -> Lesion:

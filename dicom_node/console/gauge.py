@@ -16,6 +16,8 @@ from engine.options import EngineOptions
 from storage.errors import StorageError
 
 COMMAND = command_for("dicom_node.console.measurer")
+IDLE_S = 300
+"""The process holds the model and a run's pixels, so it ends when no one has asked for so long."""
 
 log = structlog.get_logger()
 
@@ -43,6 +45,7 @@ class Gauge:
         self._node = node
         self._lock = threading.Lock()
         self._measurer = Child(COMMAND)
+        self._idle: threading.Timer | None = None
 
     def lesion(self, file: Path, index: int, place: Place) -> Lesion:
         # The GPU's memory is the workers'.
@@ -57,7 +60,21 @@ class Gauge:
         return self._ask("catheter", file, click)
 
     def close(self) -> None:
-        self._measurer.close()
+        self._measurer.kill()
+        self._end()
+
+    def _end(self) -> None:
+        with self._lock:
+            if self._idle:
+                self._idle.cancel()
+            self._measurer.close()
+
+    def _end_when_idle(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        self._idle = threading.Timer(IDLE_S, self._end)
+        self._idle.daemon = True
+        self._idle.start()
 
     def _ask(self, task: str, file: Path, *arguments: object) -> Any:
         with self._lock:
@@ -66,6 +83,8 @@ class Gauge:
             except ChildError as error:
                 log.error("measuring ended", reason=str(error))
                 raise StorageError(f"Nothing was changed: measuring {error}.") from error
+            finally:
+                self._end_when_idle()
         if isinstance(reply, str):
             raise RequestError(reply)
         return reply

@@ -74,4 +74,5 @@ def _answer(question: tuple[str, Path, tuple[Any, ...]]) -> Any:
 
 
 if __name__ == "__main__":
-    serve(_answer)
+    # A person waits for it, so it comes before the workers.
+    serve(_answer, niceness=0)

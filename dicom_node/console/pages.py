@@ -1,9 +1,10 @@
 """The pages. They only read; their buttons call the API."""
 
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Literal
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -19,6 +20,7 @@ from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results.kinds import STUDY_DEFAULTS
 from dicom_node.results.report import content, markup, tree
 from dicom_node.studies import run_id, study_from
+from engine.errors import RequestError
 from engine.findings import study_wording, wording
 from storage.errors import StorageError
 from storage.queue import states
@@ -88,8 +90,16 @@ def to_review(request: Request, visit: Visit, page: int = 1) -> Response:
 
 
 @router.get("/reviews/{job_id}")
-def go_on_reviewing(visit: Visit, job: NamedJob) -> Response:
-    lesion = read_study(visit.store, job.id).to_judge()
+def go_on_reviewing(visit: Visit, job: NamedJob, afterwards: BackgroundTasks) -> Response:
+    study = read_study(visit.store, job.id)
+    lesion = study.to_judge()
+
+    @afterwards.add_task
+    def load_the_model() -> None:
+        with suppress(RequestError, StorageError):
+            for run in study.runs[:1]:
+                visit.gauge.prepare(visit.projector.file(run), (run.key_frame or 1) - 1)
+
     path = f"/jobs/{lesion.job_id}#frame-{lesion.frame}" if lesion else f"/studies/{job.id}"
     return RedirectResponse(path, 303)
 

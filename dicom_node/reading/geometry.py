@@ -1,5 +1,6 @@
 """Calibration and timing from the header (PS3.3 10.7, C.8.7.5 and C.8.19.6.9)."""
 
+import math
 import statistics
 from itertools import pairwise
 
@@ -20,6 +21,14 @@ PLAUSIBLE_FRAME_MS = (1.0, 60_000.0)
 STATED_METHODS: dict[str, CalibrationMethod] = {"FIDUCIAL": "fiducial", "GEOMETRY": "geometry"}
 
 Spacing = tuple[float, float]
+
+
+def fits_frame(header: Dataset, scale: Calibration, frame_index: int) -> bool:
+    """The table or the detector may move during a run, which only an enhanced object states."""
+    if "PerFrameFunctionalGroupsSequence" not in header:
+        return True
+    own = calibration(header, frame_index)
+    return own is not None and math.isclose(own.column_mm, scale.column_mm, rel_tol=ROUNDING)
 
 
 def calibration(header: Dataset, frame_index: int = 0) -> Calibration | None:

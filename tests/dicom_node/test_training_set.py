@@ -104,8 +104,8 @@ def test_training_reads_it_by_patient_and_no_later_export_moves_one(store, run, 
     splits = samples_of(tmp_path / "set")
     patients = [{sample.patient for sample in samples} for samples in splits.values()]
     assert all(patients) and sum(map(len, patients)) == len(set().union(*patients)) == 12
-    counts = [len(sample.lesions) for samples in splits.values() for sample in samples]
-    assert sorted(counts) == [0] * 20 + [1] * 20
+    counts = [(len(x.lesions), len(x.rejected)) for samples in splits.values() for x in samples]
+    assert sorted(counts) == [(0, 1)] * 20 + [(1, 0)] * 20
     early, late = splits_by_picture(tmp_path / "early"), splits_by_picture(tmp_path / "set")
     assert early.items() < late.items()
 

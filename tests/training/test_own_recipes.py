@@ -16,11 +16,13 @@ from engine.simulator import simulate_frame
 from tests.support.sets import save, write_voc
 from training.augment.geometry import affine_grid, warp
 from training.cli import app
+from training.corpus import LESION, real_planes
+from training.data import load
 from training.evaluation.change import verdict
 from training.evaluation.compare import Comparison
 from training.evaluation.statistics import Estimate
 from training.recipe import load_recipe
-from training.tasks.survey_frames import _teach
+from training.tasks.survey_frames import _fill_in, _teach
 
 
 def write_set(folder, seeds):
@@ -164,3 +166,20 @@ def test_the_plain_window_is_the_frame_itself():
     frames, zero = torch.rand(1, 1, 16, 16), torch.zeros(1, 2)
     grid = affine_grid(zero, zero + 1, zero[:, 0], torch.tensor([True]), 16)
     torch.testing.assert_close(warp(frames, grid), frames.flip(3))
+
+
+def test_no_teacher_teaches_a_lesion_where_a_person_has_rejected_one(tmp_path):
+    (tmp_path / "train").mkdir()
+    Image.new("L", (256, 256), 128).save(tmp_path / "train/a.png")
+    square = [[40, 40, 60, 40, 60, 60, 40, 60]]
+    coco = {
+        "categories": [{"id": 1, "name": "stenosis"}, {"id": 2, "name": "not a stenosis"}],
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "annotations": [{"image_id": 1, "category_id": 2, "segmentation": square}],
+    }
+    (tmp_path / "train/annotations.json").write_text(json.dumps(coco))
+    (sample,) = load(tmp_path).train
+    real = torch.from_numpy(real_planes(sample))[None]
+    _fill_in(real, torch.full((1, 3, 512, 512), 200, dtype=torch.uint8), [sample], 0.3)
+    assert sample.lesions == () and real[0, LESION, 300, 300] == 60
+    assert not real[0, LESION, 75:125, 75:125].any()

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from engine.arteries import SEGMENTS
-from training.data.classes import seeks_lesions
+from training.data.classes import LESION, seeks_lesions
 from training.data.images import image_shape
 from training.data.raster import Shape, rectangle, trace
 from training.data.reading import FRAME_OF_RUN, Gathering, Label, check_stated_size
 from training.data.sample import DataError, Note
 
 ARCADE = "ARCADE"
+REJECTED = "not a stenosis"
+"""The category of the lesions that a reviewer has rejected, in a set that the node exports."""
 
 
 def read_coco(reading: Gathering) -> None:
@@ -31,7 +33,8 @@ def read_coco(reading: Gathering) -> None:
 
 def _read_file(reading: Gathering, file: Path, coco: dict[str, Any]) -> None:
     names = {str(entry["id"]): str(entry["name"]).strip() for entry in coco["categories"]}
-    kinds = reading.kinds(names, file)
+    denials = {key for key, name in names.items() if name == REJECTED}
+    kinds = reading.kinds({key: x for key, x in names.items() if key not in denials}, file)
     images = {str(image["id"]): image for image in coco["images"]}
     if len(images) < len(coco["images"]):
         raise DataError(f"{file}: two images share an id, so their labels cannot be told apart")
@@ -63,16 +66,19 @@ def _read_file(reading: Gathering, file: Path, coco: dict[str, Any]) -> None:
                 path, frame_index = reading.locate(file, [paths[key]])
             shape = image_shape(path)
             check_stated_size(shape, images[key].get("width"), images[key].get("height"))
-            labels = []
+            labels, rejected = [], []
             for annotation in by_image[key]:
                 category = str(annotation["category_id"])
-                if category not in kinds:
+                if category in denials:
+                    rejected.append(_label(LESION, annotation, shape))
+                elif category not in kinds:
                     raise ValueError(f"category {category} is not listed")
-                if kind := kinds[category]:
+                elif kind := kinds[category]:
                     labels.append(_label(kind, annotation, shape))
             patient = str(images[key].get("patient") or "")
+            split = reading.split_of(file)
             reading.add(
-                reading.split_of(file), path, labels, seeks, patient, frame_index=frame_index
+                split, path, labels, seeks, patient, frame_index=frame_index, rejected=rejected
             )
 
 

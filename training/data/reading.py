@@ -135,11 +135,12 @@ class Gathering:
         patient: str | None = None,
         all_marked: bool = True,
         frame_index: int | None = None,
+        rejected: Sequence[Label] = (),
     ) -> None:
         """Add a frame; `seeks_lesions` says that one without a lesion label has no lesion."""
         shape = image_shape(path)
         check_frame(path, frame_index)
-        for label in labels:
+        for label in (*labels, *rejected):
             _check(label, shape)
         lesions = [label for label in labels if label.kind == LESION]
         vessels = [label for label in labels if label.kind != LESION]
@@ -164,6 +165,7 @@ class Gathering:
             all_marked=all_marked,
             patient=patient or patient_of(path),
             frame_index=frame_index,
+            rejected=tuple(label.region for label in rejected),
         )
         self.frames.append((split, sample))
 

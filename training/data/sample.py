@@ -39,6 +39,8 @@ class Sample:
     patient: str | None = None
     frame_index: int | None = None
     """From 0, in a DICOM run or a clip."""
+    rejected: tuple[Region, ...] = ()
+    """Places that a model took for lesions, and that a person says are none."""
 
     @property
     def has_lesions(self) -> bool:

@@ -1,7 +1,7 @@
 """The frames that the survey learns from, with teachers' predictions where labels lack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -34,6 +34,8 @@ _BOX_MARGIN = 0.6
 """The share of a box's half-width over which its vessel fades from lesion to healthy."""
 _FAINTEST_GUESS = 60
 """Out of 255. A teacher's peak in a box counts as certain if it is at least this high."""
+_REJECTED_MARGIN_PX = 12
+"""A teacher's map of a lesion fades over about this distance beyond the region that it reports."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ def survey_frames(
     group = torch.cat([real_group, torch.full((simulated,), 2), torch.full((len(named),), 4)])
     group_shares = torch.tensor([*shares, boxed_share, named_share])
     seeds = range(max(1, simulated // 10))
+    judged = planes[:, LESION, ::8, ::8].clone()
+    for place, sample in zip(judged, samples, strict=False):
+        if sample.rejected:
+            place[_near_rejected(sample)[::8, ::8].to(device)] = 255
     return SurveyFrames(
         planes=planes,
         known=torch.cat([known, drawn_known, torch.tensor([0.5, 0.5, 1]).expand(len(named), 3)]).to(
@@ -115,14 +121,20 @@ def survey_frames(
         ),
         content=F.pad(content, (len(samples), len(named))).to(device),
         share=(group_shares / group.bincount(minlength=5))[group].to(device),
-        middle=_middles(planes),
+        middle=_middles(judged, planes[:, VESSEL, ::8, ::8]),
         devices=on_device(corpus.stack(folder / "devices.npy", corpus.device_planes, seeds)),
     )
 
 
-def _middles(planes: Tensor) -> Tensor:
-    marks = planes[:, LESION, ::8, ::8] + 0.01 * planes[:, VESSEL, ::8, ::8] + 1e-4
-    places = torch.linspace(-1, 1, SIDE_PX // 8, device=planes.device)
+def _near_rejected(sample: Sample) -> Tensor:
+    drawn = corpus.real_planes(replace(sample, lesions=sample.rejected))[LESION]
+    reach = np.ones((2 * _REJECTED_MARGIN_PX + 1,) * 2, np.uint8)
+    return torch.from_numpy(cv2.dilate(drawn, reach) > 0)
+
+
+def _middles(judged: Tensor, vessels: Tensor) -> Tensor:
+    marks = judged + 0.01 * vessels + 1e-4
+    places = torch.linspace(-1, 1, SIDE_PX // 8, device=marks.device)
     return (
         torch.stack([marks.sum(1) @ places, marks.sum(2) @ places], 1) / marks.sum((1, 2))[:, None]
     )
@@ -155,6 +167,9 @@ def _teach(runners: Sequence[nn.Module], real: Tensor) -> Planes:
 def _fill_in(real: Tensor, taught: Tensor, samples: Sequence[Sample], teacher_share: float) -> None:
     for planes, guesses, sample in zip(real, taught, samples, strict=True):
         kinds = sample.has_lesions, sample.has_vessels, sample.has_segments
+        if sample.rejected:
+            # The teacher may be the very model that a person has overruled there.
+            guesses[0, _near_rejected(sample).to(planes.device) & (planes[LESION] == 0)] = 0
         for plane, guess, has_label in zip((LESION, VESSEL, SEGMENT), guesses, kinds, strict=True):
             if not has_label:
                 planes[plane] = guess

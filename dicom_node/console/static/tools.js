@@ -51,7 +51,11 @@ export function pick(name, ofLesion) {
   stage.focus({ preventScroll: true });
   viewer.dispatchEvent(new Event("picked"));
   if (name === "catheter") findCatheter();
-  if (name === "box" || name === "trace") fetch(`/api/reviews/${job}/frames/${current}/ready`).catch(() => {});
+  readAhead();
+}
+
+function readAhead() {
+  if (tool === "box" || tool === "trace") fetch(`/api/reviews/${job}/frames/${current}/ready`).catch(() => {});
 }
 
 let asked;
@@ -82,6 +86,7 @@ function place(point) {
   stretchTo(point);
   first = start ? null : point;
   if (start) return uses[tool]([start, point]);
+  readAhead(); // The frame may have changed since the tool was picked.
   take(null);
   stretchTo(point);
 }

@@ -9,11 +9,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import dcmread
 
-from dicom_node.console import cine
+from dicom_node.console import cine, gauge
 from dicom_node.results.xa import write_xa
 from harness.console import Client, running_site, sign_in_as
 from harness.node import settled
 from harness.pacs import Pacs, send, tiny_run, wait_until
+from harness.xa import ENHANCED_XA, edited, groups
 from storage import schema
 from storage.records import history
 
@@ -290,3 +291,29 @@ def test_a_known_length_gives_the_scale_and_only_a_person_signs(site, tmp_path):
     text = " ".join(" ".join(page.get_text() for page in pdf).split())
     assert "signed by Jane Doe" in text and "from a known length of 10 mm" in text
     assert "Unverified" not in text and "Not a cleared medical device" in text
+
+
+def test_nothing_is_measured_with_the_scale_of_a_frame_where_the_table_stood_elsewhere(
+    site, tmp_path
+):
+    per_frame = [
+        groups(ProjectionPixelCalibrationSequence={"ObjectPixelSpacingInCenterOfBeam": [mm, mm]})
+        for mm in (0.2, 0.25, 0.3)
+    ]
+    tiny_run(path := tmp_path / "run.dcm")
+    edited(path, SOPClassUID=ENHANCED_XA, PerFrameFunctionalGroupsSequence=per_frame)
+    job = site.api.upload(path)["job"]
+    for frame, status in ((job["key_frame"] % 3 + 1, 422), (job["key_frame"], 200)):
+        wish = {"action": "ruler", "frame": frame, "line": LINE, "seen": 0}
+        assert site.api.post(f"/api/reviews/{job['id']}/edits", json=wish).status_code == status
+
+
+def test_the_model_is_loaded_for_a_review_and_given_back_when_no_one_reviews(site, monkeypatch):
+    def measurers():
+        return [x for x in psutil.Process().children() if gauge.COMMAND[-1] in x.cmdline()]
+
+    monkeypatch.setattr(gauge, "IDLE_S", 0)
+    assert not measurers()
+    assert site.api.get("/reviews/2").status_code == 303
+    (process,) = wait_until(measurers)
+    wait_until(lambda: not process.is_running())
