@@ -27,6 +27,8 @@ _MARK = sa.literal_column("instances.id || '@' || CAST(received_at * 1000 AS BIG
 _FOLDERS_OF_STUDY = """SELECT folder FROM instances erased
 JOIN instances USING (study_uid, patient_id)
 JOIN jobs ON instance_id = instances.id WHERE erased.id = ? AND folder IS NOT NULL"""
+_UNSIGN_STUDY = """UPDATE jobs SET signature_id = NULL WHERE instance_id IN (SELECT instances.id
+FROM instances erased JOIN instances USING (study_key) WHERE erased.id = ?)"""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,8 @@ def _clean_backup(folder: Path, marks: Collection[str]) -> bool:
             for (kept,) in db.execute(_FOLDERS_OF_STUDY, row[1:2]).fetchall():
                 _remove(folder, map(str, (folder / kept).absolute().glob(study_runs.FILES)))
         db.execute("BEGIN IMMEDIATE")
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'signatures'").fetchone():
+            db.executemany(_UNSIGN_STUDY, [row[1:2] for row in found])
         db.executemany("DELETE FROM instances WHERE id = ?", [row[1:2] for row in found])
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [studies.name]).fetchone():
             for table, user in (

@@ -1,6 +1,7 @@
 """What keeps, ends and carries a review and a signature."""
 
 import csv
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,13 +14,14 @@ from engine.findings import study_wording
 from engine.findings.review import Edit
 from harness.findings import lesion_at, sited
 from harness.queue import FOUND, SKIPPED, TO_PACS, analyse, arrive, deliver
-from storage import erasure, retention, schema
+from storage import backup, erasure, retention, schema
 from storage.errors import StorageError
 from storage.queue import jobs, reports
 from storage.queue.jobs import Order
 from storage.records import history, worklist
 from storage.records.cohort import Cohort
 from storage.records.reviews import revision
+from storage.store import Store
 
 BY_STUDY = Order(destinations={"PACS": ("study",)})
 
@@ -204,6 +206,20 @@ def test_a_review_follows_its_run_to_another_patient_and_is_erased_with_them(sto
     sign(store, job_id)
     erasure.erase_patient(store, "P2", "admin")
     assert store.rows(schema.edits.select()) == store.rows(schema.signatures.select()) == []
+
+
+def test_a_backup_holds_the_review_and_no_signature_outlives_an_erasure_there(tmp_path):
+    copy = tmp_path / "angionode-2027-01-01"
+    with closing(Store(tmp_path / "live")) as store:
+        kept, erased = run(store, "1.1"), run(store, "1.2")
+        edit(store, kept, "reject")
+        sign(store, kept)
+        backup.back_up(store, copy)
+        with closing(Store(copy)) as restored:
+            assert signer(restored, kept) == "Bo"
+        erasure.erase_run(store, erased, "admin", tmp_path)
+    with closing(Store(copy)) as restored:
+        assert records.reviewed(restored, kept).rejected and signer(restored, kept) is None
 
 
 def test_the_worklist_has_unsigned_studies_first_and_then_the_worst(store):
