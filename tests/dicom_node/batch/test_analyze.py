@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from dicom_node.batch.command import make_request
 from dicom_node.batch.pools import WORKER_DIED, on_processes
-from dicom_node.batch.task import Task
+from dicom_node.batch.task import FileTask
 from dicom_node.cli import app
 from engine.options import EngineOptions
 from engine.simulator import VesselRanges, simulate_vessel
@@ -135,7 +135,7 @@ serve(lambda task: os._exit(9) if task.path.name == "b" else Finished(task, "ana
 def test_a_file_that_kills_its_worker_fails_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("dicom_node.batch.pools.COMMAND", (sys.executable, "-c", DIES_ON_B))
     request = make_request(EngineOptions(), None, None)
-    tasks = [Task(tmp_path / name, tmp_path / name, request) for name in "abc"]
+    tasks = [FileTask(tmp_path / name, tmp_path / name, request) for name in "abc"]
     statuses = {done.task.path.name: done.status for done in on_processes(tasks, 2)}
     assert statuses == {"a": "analysed", "b": "failed", "c": "analysed"}
     assert results_in(tmp_path)["b"]["reason"] == WORKER_DIED
