@@ -1,6 +1,7 @@
 """What keeps, ends and carries a review and a signature."""
 
 import csv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -98,6 +99,16 @@ def test_a_reanalysis_and_an_upload_keep_the_review_and_what_is_signed_is_sent(s
     assert [job.id for job in reports.claim(store, "node", 0).runs] == [second]
     arrive(store, "1.1", Order("upload"), b"1.1")
     assert history.get_job(store, analyse(store)).reviewed_by == "Ada"
+
+
+def test_of_people_who_edit_and_sign_at_once_exactly_one_succeeds(store):
+    job_id = run(store, "1.1")
+    seen = revision(current(store, job_id))
+    with ThreadPoolExecutor(4) as pool:
+        tries = [pool.submit(edit, store, job_id, "reject", seen=0) for _ in range(2)]
+        tries += [pool.submit(reviews.sign, store, job_id, seen, "Bo", "bo") for _ in range(2)]
+    assert [type(x.exception()) for x in tries if x.exception()] == [StorageError] * 3
+    assert bool(signer(store, job_id)) != bool(records.reviewed(store, job_id).rejected)
 
 
 def test_no_one_signs_what_a_waiting_reanalysis_is_about_to_replace(store):

@@ -116,6 +116,15 @@ def test_the_verdict_follows_the_interval_of_the_change(gain, said):
     assert re.search(said, verdict("F1", Comparison(0.5, 0.5, Estimate(*gain, 10), 1)))
 
 
+def test_thresholds_are_never_chosen_on_normal_frames_alone(tmp_path):
+    write_set(tmp_path / "set", [1, 2])
+    (labels,) = (tmp_path / "set/val").rglob("*.json")
+    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    folders = ["--data", str(tmp_path / "set"), "--out", str(tmp_path / "out")]
+    said = CliRunner().invoke(app, ["train", "fine-tune", *folders]).output
+    assert "validation frame that has a lesion" in " ".join(said.split())
+
+
 def test_an_unknown_recipe_is_answered_with_those_there_are(labelled, tmp_path):
     arguments = ["train", "finetune", "--data", str(labelled), "--out", str(tmp_path)]
     result = CliRunner().invoke(app, arguments)

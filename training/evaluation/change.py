@@ -33,7 +33,8 @@ def before_and_after(
     """Prints the table, and leaves both results in `out` for `compare`."""
     split = "test" if dataset.test else "val"
     samples = evenly(dataset.test or dataset.val, MAX_FRAMES)
-    if not samples:
+    if not any(sample.lesions or sample.vessels for sample in samples):
+        console.print(f"The new model is not scored, as no {split} frame has a lesion or a vessel.")
         return
     results = []
     for name, model in (("before", base), ("after", bundle)):

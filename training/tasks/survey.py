@@ -53,8 +53,12 @@ class SurveyTask:
         judges = outlined if any(x.lesions for x in outlined) else labelled
         judges = evenly(judges, settings.validation_frames)
         self._val = [(x, letterbox(x.read(), SIDE_PX)) for x in judges]
-        if not self._val:
-            raise RecipeError("Training the survey needs validation frames with lesion labels.")
+        # On normal frames alone, the best thresholds would be those that find nothing.
+        if not any(x.lesions for x in judges):
+            raise RecipeError(
+                "Training the survey needs a validation frame that has a lesion. "
+                "Label more patients, or move some to the val split."
+            )
         self._frames = survey_frames(
             context,
             settings.simulated,

@@ -311,3 +311,19 @@ def test_a_page_on_another_port_cannot_act_with_the_visitors_cookie(world, page,
     assert all_jobs(world.store)[-1].id == job.id
     # Signing in to the second node has not signed us out of the first.
     assert page.goto("/jobs").url.endswith(f"{world.site.address}/jobs")
+
+
+def test_an_open_study_names_its_corrected_patient_before_anyone_signs(world, page, tmp_path):
+    run = tiny_run(tmp_path / "run.dcm", PatientName="Wrong^Will", PatientID="W1")
+    sign_in_as(world.site, page=page).close()
+    page.goto(f"/studies/{arrive(world, run).id}")
+    run.PatientName, run.PatientID = "Right^Rita", "R1"
+    arrive(world, run)
+    expect(page.locator("h1")).to_have_text("Right, Rita")
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
+    button(page, "Reject lesion 1").click()
+    expect(page.locator("#lesions")).to_contain_text("No lesion after review")
+    button(page, "Sign and send").click()
+    expect(page.locator("#signing")).to_contain_text("signed by Jane Doe")
+    assert "Right, Rita, ID R1" in asked[1]
