@@ -1,14 +1,14 @@
 """A stored run as pictures for a browser. A supervised process decodes them, never the node."""
 
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import structlog
 
+from dicom_node.console.on_call import OnCall
 from dicom_node.service.node import Node
-from dicom_node.supervised import Child, ChildError, command_for
+from dicom_node.supervised import ChildError, command_for
 from engine.findings.run import Calibration
 from engine.findings.study import Study
 from storage.errors import StorageError
@@ -40,8 +40,7 @@ class Projector:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._lock = threading.Lock()
-        self._decoder = Child(COMMAND)
+        self._decoder = OnCall(COMMAND)
 
     def cine(self, job: Row) -> Cine:
         return Cine(**self._ask(job, "The run"))
@@ -70,12 +69,11 @@ class Projector:
         return self._reply(job, subject, (self.file(job), frame))
 
     def _reply(self, job: Row, subject: str, question: object) -> dict[str, Any]:
-        with self._lock:
-            try:
-                reply = self._decoder.ask(question, self._node.config.workers)
-            except ChildError as error:
-                log.error("decoding ended", job=job.id, reason=str(error))
-                reply = {"error": f"decoding {error}"}
+        try:
+            reply = self._decoder.ask(question, self._node.config.workers)
+        except ChildError as error:
+            log.error("decoding ended", job=job.id, reason=str(error))
+            reply = {"error": f"decoding {error}"}
         if "error" in reply:
             raise StorageError(f"{subject} cannot be shown: {reply['error']}.")
         return reply

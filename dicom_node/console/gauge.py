@@ -1,14 +1,14 @@
 """Measuring what a person points at. A supervised process reads the pixels, never the node."""
 
-import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import structlog
 
+from dicom_node.console.on_call import OnCall
 from dicom_node.service.node import Node
-from dicom_node.supervised import Child, ChildError, command_for
+from dicom_node.supervised import ChildError, command_for
 from engine.errors import RequestError
 from engine.findings import Box, Lesion, Outline, Point
 from engine.findings.record import Ruler
@@ -16,8 +16,6 @@ from engine.options import EngineOptions
 from storage.errors import StorageError
 
 COMMAND = command_for("dicom_node.console.measurer")
-IDLE_S = 300
-"""The process holds the model and a run's pixels, so it ends when no one has asked for so long."""
 
 log = structlog.get_logger()
 
@@ -43,9 +41,7 @@ class Gauge:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._lock = threading.Lock()
-        self._measurer = Child(COMMAND)
-        self._idle: threading.Timer | None = None
+        self._measurer = OnCall(COMMAND)
 
     def lesion(self, file: Path, index: int, place: Place) -> Lesion:
         # The GPU's memory is the workers'.
@@ -60,31 +56,14 @@ class Gauge:
         return self._ask("catheter", file, click)
 
     def close(self) -> None:
-        self._measurer.kill()
-        self._end()
-
-    def _end(self) -> None:
-        with self._lock:
-            if self._idle:
-                self._idle.cancel()
-            self._measurer.close()
-
-    def _end_when_idle(self) -> None:
-        if self._idle:
-            self._idle.cancel()
-        self._idle = threading.Timer(IDLE_S, self._end)
-        self._idle.daemon = True
-        self._idle.start()
+        self._measurer.close()
 
     def _ask(self, task: str, file: Path, *arguments: object) -> Any:
-        with self._lock:
-            try:
-                reply = self._measurer.ask((task, file, arguments), self._node.config.workers)
-            except ChildError as error:
-                log.error("measuring ended", reason=str(error))
-                raise StorageError(f"Nothing was changed: measuring {error}.") from error
-            finally:
-                self._end_when_idle()
+        try:
+            reply = self._measurer.ask((task, file, arguments), self._node.config.workers)
+        except ChildError as error:
+            log.error("measuring ended", reason=str(error))
+            raise StorageError(f"Nothing was changed: measuring {error}.") from error
         if isinstance(reply, str):
             raise RequestError(reply)
         return reply

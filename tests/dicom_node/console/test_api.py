@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import dcmread
 
-from dicom_node.console import cine, gauge
+from dicom_node.console import cine, gauge, on_call
 from dicom_node.results.xa import write_xa
 from harness.console import Client, running_site, sign_in_as
 from harness.node import settled
@@ -312,7 +312,7 @@ def test_the_model_is_loaded_for_a_review_and_given_back_when_no_one_reviews(sit
     def measurers():
         return [x for x in psutil.Process().children() if gauge.COMMAND[-1] in x.cmdline()]
 
-    monkeypatch.setattr(gauge, "IDLE_S", 0)
+    monkeypatch.setattr(on_call, "IDLE_S", 0)
     assert not measurers()
     assert site.api.get("/reviews/2").status_code == 303
     (process,) = wait_until(measurers)
