@@ -36,6 +36,12 @@ class Postgres:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(statement)
 
+    def run(self, program, *arguments):
+        """One of the server's client programs, on the one database."""
+        command = [self._programs / program, "--dbname", self.url, *arguments]
+        done = subprocess.run(command, capture_output=True)
+        assert done.returncode == 0, done.stderr
+
     def table_bytes(self):
         """What the files of the node's tables and indexes hold, with those that they replaced."""
         self.execute("CHECKPOINT")

@@ -8,10 +8,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from storage.errors import StorageError
-from storage.queue.moves import move_delivery, move_job
-from storage.queue.states import RESTORED
+from storage.queue import restore
 from storage.retention import NOT_KEPT, is_needed, is_only_copy
-from storage.schema import audit, instances, jobs, tokens
+from storage.schema import audit, instances, jobs
 from storage.spool import create_private, remove, sync
 from storage.store import DATABASE_FILE, Store
 
@@ -22,9 +21,7 @@ def back_up(store: Store, target: Path) -> None:
     """Writes a data folder that a node can start from.
 
     It holds the whole database, and the files that no peer has: unfinished runs, and results
-    that are undelivered or were never meant for a peer. Whatever would be sent is set aside in
-    the copy, since it may be delivered, corrected or erased before anyone restores it. Nor does
-    it hold API tokens, which may be revoked by then.
+    that are undelivered or were never meant for a peer. See `storage.queue.restore` for the rest.
     """
     if not store.is_sqlite:
         raise StorageError("Back up PostgreSQL with pg_dump, and then copy the data folder.")
@@ -37,7 +34,8 @@ def back_up(store: Store, target: Path) -> None:
         with store.engine.connect() as db:
             db.exec_driver_sql("VACUUM INTO ?", (str(database),))
         with closing(Store(partial)) as copy:
-            _set_aside(copy)
+            with copy.transaction() as db:
+                restore.set_aside(db)
             for name in _forget_spent_files(copy):
                 _copy(store.spool.path(name), copy.spool.path(name))
         for path in partial.rglob("*"):
@@ -56,15 +54,6 @@ def known(store: Store, backup_dir: Path | None) -> list[Path]:
     )
     others = {folder.resolve() for folder in folders} - {store.spool.root.resolve()}
     return sorted(folder for folder in others if os.access(folder / DATABASE_FILE, os.F_OK))
-
-
-def _set_aside(copy: Store) -> None:
-    is_for_a_peer = sa.cast(jobs.c.destinations, sa.Text) != "{}"
-    aside = {"reason": RESTORED, "owner": None}
-    with copy.transaction() as db:
-        db.execute(move_job("restore", "held").where(is_for_a_peer), aside | {"claim": None})
-        db.execute(move_delivery("settle", "failed"), aside)
-        db.execute(tokens.delete())
 
 
 def _forget_spent_files(copy: Store) -> list[str]:

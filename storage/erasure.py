@@ -19,7 +19,8 @@ from storage.queue import study_runs, superseded
 from storage.queue.states import BUSY_JOBS
 from storage.schema import Row, erasures, instances, jobs, studies
 from storage.spool import remove, sync
-from storage.store import DATABASE_FILE, Store
+from storage.store import DATABASE_FILE, WAIT_S, Store
+from storage.turns import Turns
 
 MARKS_FILE = "erased"
 """In the folder of daily backups, where it outlives the data folder."""
@@ -112,7 +113,7 @@ def finish(store: Store, backup_dir: Path | None) -> tuple[list[Path], list[Path
         try:
             if _clean_backup(folder, marks):
                 cleaned.append(folder)
-        except (OSError, sqlite3.Error):
+        except (OSError, sqlite3.Error, sa.exc.OperationalError):
             failed.append(folder)
     return cleaned, failed
 
@@ -163,7 +164,10 @@ def _superseded_by(db: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[in
 
 def _clean_backup(folder: Path, marks: Collection[str]) -> bool:
     """In plain SQL, so that an earlier release's backup is not migrated, and still serves it."""
-    with closing(sqlite3.connect(folder / DATABASE_FILE, isolation_level=None)) as db:
+    with (
+        Turns(folder).take(WAIT_S),
+        closing(sqlite3.connect(folder / DATABASE_FILE, isolation_level=None)) as db,
+    ):
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA temp_store = MEMORY")
         query = f"SELECT {_MARK}, instance_id, file, folder FROM instances JOIN jobs ON instance_id"

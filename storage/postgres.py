@@ -29,6 +29,12 @@ _OLDER_TRANSACTIONS = sa.text(
     """SELECT count(*) FROM pg_stat_activity WHERE age(backend_xid) > age(CAST(:mark AS xid))
     OR datname = current_database() AND age(backend_xmin) >= age(CAST(:mark AS xid))"""
 )
+# Only writing a row anew, as a restore does, changes its table's OID or its transaction's number.
+# Either alone may come out the same again on a fresh server. Vacuums and pg_upgrade keep both.
+_ORIGIN = sa.literal_column("tableoid || '/' || xmin", sa.Text)
+_ADOPT = data_folder.update().values(
+    origin=sa.literal_column("tableoid || '/' || mod(txid_current(), 4294967296)")
+)
 
 
 def create_engine(url: str) -> sa.Engine:
@@ -82,6 +88,21 @@ def tie_to_folder(db: sa.Connection, spool: Spool) -> None:
             f"{spool.root} is not the data folder of this database. Give every node and worker "
             f"the same shared folder. If that is lost for good, write {mark} into {file}."
         )
+    db.execute(_ADOPT.where(data_folder.c.origin.is_(None)))
+
+
+def adopt_if_restored(db: sa.Connection) -> bool:
+    """True for the one transaction that first finds the database to have come from a dump."""
+    is_copied = data_folder.c.origin != _ORIGIN
+    found = db.execute(sa.select(is_copied)).first()
+    if found and not found[0]:
+        return False
+    # A restore adds these last, once the rows are in.
+    keys = sa.inspect(db).get_multi_foreign_keys()
+    children = [table.name for table in metadata.tables.values() if table.foreign_keys]
+    if not found or not all(keys.get((None, name)) for name in children):
+        raise StorageError("The database is being restored. Let that finish, or restore it again.")
+    return bool(db.execute(_ADOPT.where(is_copied)).rowcount)
 
 
 def scrub(engine: sa.Engine) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0008"
+REVISION = "0009"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -93,6 +93,7 @@ instances = _table(
     sa.Column("view", sa.Text),
     # See `storage.queue.fingerprints`.
     *(sa.Column(f"{of}_digest", sa.Text) for of in ("encoded", "pixel", "subject", "geometry")),
+    *(sa.Column(f"{of}_digest", sa.Text) for of in ("birth_date", "sex")),
     sa.Index("instances_by_study_key", "study_key"),
     sa.Index("instances_by_age", "kept_at"),
     sa.Index("instances_in_doubt", "is_in_doubt"),
@@ -344,4 +345,10 @@ backfills = sa.Table(
 )
 
 # With PostgreSQL, one row: a random mark that the data folder holds too.
-data_folder = sa.Table("data_folder", metadata, sa.Column("mark", sa.Text, primary_key=True))
+data_folder = sa.Table(
+    "data_folder",
+    metadata,
+    sa.Column("mark", sa.Text, primary_key=True),
+    # See `storage.postgres.adopt_if_restored`.
+    sa.Column("origin", sa.Text),
+)

@@ -47,7 +47,7 @@ class Store:
         self.delivery_bell = Bell()
         self.is_sqlite = not url
         self.engine = postgres.create_engine(url) if url else _sqlite_engine(self.spool)
-        self._turns = Turns(self.spool.path("runs"))
+        self._turns = Turns(data_dir)
         self._migrate()
         if url:
             with self.transaction() as db:

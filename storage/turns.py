@@ -2,7 +2,8 @@
 
 SQLite up to 3.51.2 can lose a commit when one connection writes while another checkpoints
 ("The WAL-Reset Bug", https://sqlite.org/wal.html). Its own write lock does not cover checkpoints,
-not even the one that ends a commit. This lock covers both.
+not even the one that ends a commit. This lock covers both. The checkpoint of a closing connection
+needs none, since SQLite makes it only while no other connection is open.
 """
 
 import fcntl
@@ -20,9 +21,9 @@ _POLL_S = 0.002
 
 
 class Turns:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, data_dir: Path) -> None:
         """The lock is on a folder, as a file could not be made on a full disk."""
-        self._folder = folder
+        self._folder = data_dir / "runs"
         # Processes sleep and poll; between threads a lock hands over at once.
         self._among_threads = threading.Lock()
 

@@ -22,8 +22,12 @@ from dicom_node.network.outgoing import (
 )
 
 FAILED_SOP_SEQUENCE, OTHER_FAILURES_SEQUENCE, FAILURE_REASON = "00081198", "0008119A", "00081197"
-# Any other status says that the server, or our access to it, is at fault.
-ABOUT_THE_OBJECT = (200, 202, 400, 409, 413, 415)
+ABOUT_THE_OBJECT = (200, 202, 400, 409, 413, 415, 422)
+MAYBE_THE_OBJECT = {408, *range(500, 600)} - {503}
+"""A server, or the gateway before it, may fail or time out on one kind and store the rest.
+
+Any other status says that the server as a whole, or our access to it, is at fault.
+"""
 # Azure's DICOM service says B00E for an object that it has, and B00F for one that it is still
 # writing, or has failed to write.
 DUPLICATE, BEING_WRITTEN = (ALREADY_STORED, 0xB00E), 0xB00F
@@ -112,7 +116,9 @@ class WebDestination:
 def _answer(reply: requests.Response) -> Answer:
     code = reply.status_code
     if code not in ABOUT_THE_OBJECT:
-        raise (BrokenOffError if code == 500 else PeerError)(f"it answered HTTP {code}")
+        raise (BrokenOffError if code in MAYBE_THE_OBJECT else PeerError)(
+            f"it answered HTTP {code}"
+        )
     if _is(reply, "html") and code < 300:
         raise PeerError(f"it answered with a web page; {WRONG_ROOT}")
     for sequence in (FAILED_SOP_SEQUENCE, OTHER_FAILURES_SEQUENCE):

@@ -18,6 +18,7 @@ STAMPS = {
     *("OriginalAttributesSequence", "ContributingEquipmentSequence", "SpecificCharacterSet"),
 }
 PATIENT_GROUP = 0x0010
+PERSON = {"birth_date_digest": "PatientBirthDate", "sex_digest": "PatientSex"}
 STUDY = {
     *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "StudyDescription"),
     *("AccessionNumber", "IssuerOfAccessionNumberSequence", "AdmissionID"),
@@ -35,7 +36,7 @@ GEOMETRY = {
 }
 
 
-def as_sent(file: DicomFile, pixels: PixelData) -> tuple[str, dict[str, str]]:
+def as_sent(file: DicomFile, pixels: PixelData) -> tuple[str, dict[str, str | None]]:
     """The digest of the whole object, and those of its parts. No frame is decoded."""
     header = file.header
     if isinstance(pixels, NativePixels):
@@ -54,7 +55,17 @@ def as_sent(file: DicomFile, pixels: PixelData) -> tuple[str, dict[str, str]]:
         "encoded_digest": encoded.hexdigest(),
         "subject_digest": _digest(*subject).hexdigest(),
         "geometry_digest": of_geometry(header),
+        **of_person(header),
     }
+
+
+def of_person(header: Dataset) -> dict[str, str | None]:
+    """Alike however an archive spells them, such as a date with the dots of ACR-NEMA."""
+    stated = {
+        name: "".join(filter(str.isalnum, str(header.get(keyword) or ""))).upper()
+        for name, keyword in PERSON.items()
+    }
+    return {name: _digest(text).hexdigest() if text else None for name, text in stated.items()}
 
 
 def of_geometry(header: Dataset) -> str:

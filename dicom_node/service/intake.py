@@ -86,6 +86,7 @@ def describe(header: Dataset) -> Instance:
         label=view.label(),
         view=view_to_json(view),
         frames=frame_count(header) if "Rows" in header else 0,
+        **fingerprint.of_person(header),  # type: ignore[arg-type]
     )
 
 

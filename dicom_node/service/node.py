@@ -24,7 +24,7 @@ from dicom_node.service.sender import Sender
 from dicom_node.service.supervisor import Supervisor, try_model
 from storage import audit, clock, erasure, presence, reserve, status
 from storage.errors import StorageError
-from storage.queue import jobs, nodes, outbox, peers, roster
+from storage.queue import jobs, nodes, outbox, peers, restore, roster
 from storage.store import Bell
 
 DRAIN_S = 20
@@ -79,7 +79,8 @@ class Node:
         nodes.leave(self.store, self.name)
         jobs.recover(self.store, self.name)
         outbox.release(self.store, self.name)
-        outbox.withhold_superseded(self.store)
+        with self.store.transaction() as db:
+            outbox.withhold_superseded(db)
         peers.end_back_off(self.store)
         audit.note(self.store, self.name, "start")
         self._tick()
@@ -240,6 +241,7 @@ class Node:
             details["peers"] = membership.mark_of(self.config)
         details |= {"workers": len(engines), "problem": self._peers_problem or problem}
         if is_due or details != told:
+            restore.set_aside_if_restored(self.store)
             nodes.beat(self.store, self.name, details)
             self._last_beat = (time.monotonic(), details)
             self._follow_clock()

@@ -16,7 +16,7 @@ from dicom_node.config import Config, Peer, load_config
 from dicom_node.service.membership import require_known_names
 from storage import analyses, audit, erasure, status
 from storage.errors import StorageError
-from storage.queue import intake, jobs, nodes, outbox, peers, roster
+from storage.queue import intake, jobs, nodes, outbox, peers, restore, roster
 from storage.queue.jobs import Order
 from storage.queue.states import OPEN_DELIVERIES, STUDY
 from storage.records import history
@@ -36,6 +36,7 @@ def open_store(config: Config) -> Store:
     url = config.database_url.get_secret_value() if config.database_url else None
     try:
         store = Store(config.data_dir, url)
+        restore.set_aside_if_restored(store)
         if analyses.to_index(store):
             # Only after a migration, so that other commands are spared the engine's imports.
             from dicom_node.records import index_migrated

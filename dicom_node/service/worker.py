@@ -66,7 +66,7 @@ def _report(task: Report) -> list[dict[str, str]]:
     return _rows(write_study(outcome, task.folder, task.kinds, task.version, task.predecessors))
 
 
-def _decode(task: Decode) -> dict[str, str]:
+def _decode(task: Decode) -> dict[str, str | None]:
     try:
         file = open_dicom(task.file)
         pixels = locate_pixels(file)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
+from storage.queue import outbox
 from storage.queue.states import BUSY_JOBS
 from storage.schema import Row, instances, jobs
 from storage.store import Store
@@ -22,6 +23,9 @@ class Fingerprint:
     """Of the attributes that results copy from their run."""
     geometry_digest: str | None = None
     """Of the attributes that its analysis depends on."""
+    birth_date_digest: str | None = None
+    sex_digest: str | None = None
+    """These two are None where the object does not state them."""
 
 
 def have_same_pixels(one: Fingerprint | Row, other: Fingerprint | Row) -> bool | None:
@@ -57,3 +61,5 @@ def put(store: Store, run: Row, fingerprint: Fingerprint) -> None:
     is_same = (instances.c.file == run.file) | instances.c.file.is_(None)
     with store.transaction(durable=False) as db:
         db.execute(instances.update().where(instances.c.id == run.id, is_same), asdict(fingerprint))
+        # Of a run that the first release received, only now is it known what a copy corrects.
+        outbox.withhold_superseded(db, instances.c.id == run.id)

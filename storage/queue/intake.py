@@ -321,7 +321,10 @@ def _refile_turned_away(
         is_alike = instance.study_uid == run.study_uid or instance.patient_id == run.patient_id
         is_alike |= bool(run.geometry_digest) and instance.geometry_digest == run.geometry_digest
         if not run.digest and instance.study_uid and is_alike:
-            names = ("patient_id", "issuer", "patient_name", "study_uid", "accession_number")
+            names = (
+                *("patient_id", "issuer", "patient_name", "birth_date_digest", "sex_digest"),
+                *("study_uid", "accession_number"),
+            )
             filed = {name: getattr(instance, name) for name in names}
             filed["study_key"] = _study_key(store, db, instance)
             db.execute(instances.update().filter_by(id=run.id), filed)

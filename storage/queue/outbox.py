@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from storage import audit
 from storage.errors import StorageError
-from storage.queue import roster, superseded
+from storage.queue import restore, roster, superseded
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.nodes import LEASE
 from storage.queue.peers import back_off_s
@@ -82,6 +82,7 @@ def claim(
         turn = turn.where(~_is_of(but_not))
     if store.row(turn) is None:
         return []
+    restore.set_aside_if_restored(store)
     with store.transaction(durable=False) as db:
         ids = db.execute(turn.limit(BATCH).with_for_update(skip_locked=True)).scalars().all()
         chosen = deliveries.c.id.in_(ids)
@@ -212,13 +213,12 @@ def withhold(db: sa.Connection, chosen: sa.ColumnElement[bool]) -> None:
     cancel(db, chosen, superseded.REASON)
 
 
-def withhold_superseded(store: Store) -> None:
+def withhold_superseded(db: sa.Connection, *only: sa.ColumnElement[bool]) -> None:
     """For the results that the first release left waiting under two identities."""
     waiting = sa.select(jobs.c.id).select_from(deliveries.join(results).join(jobs).join(instances))
     waiting = waiting.where(deliveries.c.state.in_(OPEN_DELIVERIES), superseded.is_superseded())
-    with store.transaction() as db:
-        for job_id in db.scalars(waiting.distinct()).all():
-            withhold(db, of_job(job_id))
+    for job_id in db.scalars(waiting.where(*only).distinct()).all():
+        withhold(db, of_job(job_id))
 
 
 def is_withheld() -> sa.ColumnElement[bool]:

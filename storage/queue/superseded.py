@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from storage.schema import instances
 
+_OPTIONAL = ("accession_number", "birth_date_digest", "sex_digest")
 REASON = "Withdrawn, because the run came again under another identity."
 
 Condition = sa.ColumnElement[bool]
@@ -48,10 +49,10 @@ def _of_last_copy(
 
 
 def _differs(run: sa.FromClause, copy: sa.FromClause) -> Condition:
-    """Archives pad and capitalise names, and fill in accession numbers, which corrects nothing."""
+    """Archives pad and capitalise names, and fill in what was empty, which corrects nothing."""
     name, new_name = (sa.func.upper(sa.func.rtrim(x.c.patient_name, "^")) for x in (run, copy))
-    number, new_number = (sa.func.nullif(x.c.accession_number, "") for x in (run, copy))
-    return _is_elsewhere(run, copy) | (name != new_name) | (number != new_number)
+    changed = (sa.func.nullif(run.c[x], "") != sa.func.nullif(copy.c[x], "") for x in _OPTIONAL)
+    return sa.or_(_is_elsewhere(run, copy), name != new_name, *changed)
 
 
 def _is_elsewhere(run: sa.FromClause, copy: sa.FromClause) -> Condition:

@@ -36,7 +36,7 @@ def test_what_cannot_be_a_login_a_signature_or_a_password_is_refused(store):
     assert not people.everyone(store)
 
 
-def test_no_file_holds_a_password_or_a_token_and_a_backup_revives_no_token(tmp_path):
+def test_no_file_holds_a_password_or_a_token_and_a_backup_lets_no_one_in(tmp_path):
     with closing(Store(tmp_path / "data")) as store:
         people.add(store, JANE, PASSWORD, "admin")
         token = tokens.add(store, JANE.login, "cron", "admin")
@@ -45,4 +45,6 @@ def test_no_file_holds_a_password_or_a_token_and_a_backup_revives_no_token(tmp_p
     assert JANE.name.encode() in stored
     assert PASSWORD.encode() not in stored and token.encode() not in stored
     with closing(Store(tmp_path / "backup")) as restored:
+        assert not people.verify(restored, JANE.login, PASSWORD)
+        people.set_password(restored, JANE.login, PASSWORD, "admin")
         assert people.verify(restored, JANE.login, PASSWORD) and not tokens.holder(restored, token)

@@ -8,7 +8,8 @@ import pytest
 from harness.queue import analyse, arrive, complete, deliver, render, turn_away, write_objects
 from storage import erasure, retention, schema
 from storage.errors import StorageError
-from storage.queue import jobs, outbox, reports, study_runs
+from storage.queue import fingerprints, jobs, outbox, reports, study_runs
+from storage.queue.fingerprints import Fingerprint
 from storage.queue.jobs import Order
 from storage.records import history
 
@@ -23,10 +24,12 @@ lossy = partial(arrive, order=Order(), content=b"lossy")
         (lossy, {"patient_name": "Right"}),
         (turn_away, {"patient_id": "P2", "study_uid": "9.2"}),
         (turn_away, {"accession_number": "2"}),
+        (lossy, {"birth_date_digest": "1951"}),
+        (turn_away, {"sex_digest": "M"}),
     ],
 )
 def test_nothing_of_it_leaves_by_any_way(store, copy, change):
-    job_id = arrive(store, accession_number="1").job_id
+    job_id = arrive(store, accession_number="1", birth_date_digest="1950", sex_digest="F").job_id
     analyse(store)
     leased, _ = outbox.claim(store, "PACS", "node")
     copy(store, **change)
@@ -40,12 +43,22 @@ def test_nothing_of_it_leaves_by_any_way(store, copy, change):
 
 
 def test_what_corrects_nothing_withdraws_nothing(store):
-    arrive(store, patient_name="Doe^Jane")
+    arrive(store, patient_name="Doe^Jane", sex_digest="F")
     analyse(store)
-    lossy(store, patient_name="DOE^JANE^^^", accession_number="filled in")
+    lossy(store, patient_name="DOE^JANE^^^", accession_number="new", birth_date_digest="new")
     # A modality that gives a UID twice.
     lossy(store, patient_id="P2", study_uid="9.2", scale=2)
     assert erasure.erase_patient(store, "P2", "admin").objects == 1
+    assert len(deliver(store)) == 2
+
+
+def test_of_two_skipped_copies_the_later_counts(store):
+    arrive(store, sex_digest="F")
+    analyse(store)
+    turn_away(store, sex_digest="F")
+    turn_away(store, sex_digest="M")
+    assert deliver(store) == []
+    turn_away(store, sex_digest="F")
     assert len(deliver(store)) == 2
 
 
@@ -108,5 +121,13 @@ def test_results_that_the_first_release_left_waiting_under_two_identities(store)
     with store.transaction() as db:
         twins = {"sop_instance_uid": "1.1", "version": schema.instances.c.id}
         db.execute(schema.instances.update().values(twins))
-    outbox.withhold_superseded(store)
+        outbox.withhold_superseded(db)
     assert {x.job_id for x in deliver(store)} == {last}
+
+
+def test_a_run_of_the_first_release_is_found_to_be_superseded_once_a_worker_has_read_it(store):
+    arrive(store, encoding="jpeg")
+    analyse(store)
+    turn_away(store, sex_digest="M")
+    fingerprints.put(store, fingerprints.claim(store), Fingerprint(sex_digest="F"))
+    assert deliver(store) == []

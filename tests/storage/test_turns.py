@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from storage import audit
+from harness.queue import arrive
+from storage import audit, backup, erasure
 from storage.store import Store
 
 
@@ -46,6 +47,19 @@ def test_a_checkpoint_takes_a_turn(stores):
     sa.event.listen(one.engine, "before_cursor_execute", lambda *_: seen.append(is_kept_out(other)))
     one.scrub()
     assert set(seen) == {True} and not one.spool.path("angionode.sqlite3-wal").stat().st_size
+
+
+def test_erasing_from_a_backup_takes_a_turn_there(tmp_path, monkeypatch):
+    """A node's hourly round and `erase` may reach one backup together."""
+    copy = tmp_path / "angionode-2027-01-01"
+    monkeypatch.setattr(erasure, "WAIT_S", 0.01)
+    with closing(Store(tmp_path / "data")) as store:
+        arrive(store)
+        backup.back_up(store, copy)
+        with closing(Store(copy)) as other, other._turns.take(1):
+            erased = erasure.erase_patient(store, "P1", "admin", backup_dir=tmp_path)
+        assert (erased.backups_cleaned, erased.backups_failed) == ([], [copy])
+        assert erasure.finish(store, tmp_path) == ([copy], [])
 
 
 def test_nothing_checkpoints_but_the_store():

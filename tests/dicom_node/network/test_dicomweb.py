@@ -81,6 +81,8 @@ def post(tmp_path, monkeypatch):
             web = destination(Config(), Peer(url=f"{address}/root/", **settings))
             try:
                 return next(web.send([Parcel(tmp_path / "sr.dcm", "1", "2")])).verdict, received
+            except BrokenOffError:
+                return "broken off", received
             except PeerError:
                 return "unavailable", received
 
@@ -100,7 +102,10 @@ def post(tmp_path, monkeypatch):
         *(((202, failure(reason)), "refused") for reason in (0, 0x0001, 0x0107, 0xB000, 0xB007)),
         ((202, failure(0xC000).replace("00081198", "0008119A")), "refused"),
         ((415,), "refused"),
+        ((422,), "refused"),
+        *(((code,), "broken off") for code in (408, 500, 502, 504, 507)),
         ((401,), "unavailable"),
+        ((429,), "unavailable"),
         ((503,), "unavailable"),
         ((200, "Sign in", [("Content-Type", "text/html")]), "unavailable"),
         ((307, "", [("Location", "/elsewhere")]), "unavailable"),

@@ -96,6 +96,28 @@ def test_a_correction_that_is_lossy_or_skipped_withdraws_what_waits(node, pacs, 
     assert node.operations("test").erase_patient(patient_id).objects == 2
 
 
+@pytest.mark.parametrize(
+    ("change", "sent"),
+    [
+        ({"PatientBirthDate": "19510203"}, 0),
+        ({"PatientSex": "M", "StationName": "SKIPPED"}, 0),
+        ({"PatientBirthDate": "", "StationName": "SKIPPED"}, 5),
+    ],
+)
+def test_so_does_one_of_the_birth_date_or_the_sex_alone(node, pacs, path, change, sent):
+    rule = {"name": "skipped", "match": {"StationName": "SKIPPED"}, "action": "skip"}
+    write_config(node.config_path.parent, peers=[pacs.peer()], rules=[rule])
+    node.reload("test")
+    pacs.stop()
+    receive(node, edited(path, PatientBirthDate="19500203", PatientSex="F"))
+    wait_for_analysis(node)
+    receive(node, encoded(edited(path, **change), ("dcmcjpeg", "+eb", "+un")))
+    pacs.start()
+    _, copy = settled(node.store)
+    assert copy.state == ("skipped" if "StationName" in change else "held")
+    assert len(pacs.stored) == sent
+
+
 def test_a_correction_stops_an_object_while_its_peer_is_slow_to_take_the_call(node, pacs, path):
     class Calls(list):
         def append(self, contexts):

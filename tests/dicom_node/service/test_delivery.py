@@ -1,6 +1,7 @@
 import socket
 import threading
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
 
 import pytest
@@ -95,6 +96,35 @@ def test_one_kind_never_holds_up_another(node, pacs, start, tmp_path, status):
         for _ in range(3):
             assert send(node.receiver.port, tiny_run(tmp_path / "run.dcm")) == 0
         wait_until(lambda: len(pacs.stored) == 16)
+
+
+def test_nor_does_a_kind_that_a_web_gateway_fails_on(node, pacs, start, tmp_path):
+    stored = []
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            is_seg = uid.SegmentationStorage.encode() in body[:400]
+            if not is_seg:
+                stored.append(body)
+            self.send_response(504 if is_seg else 200)
+            self.end_headers()
+
+    with (
+        HTTPServer(("127.0.0.1", 0), Gateway) as server,
+        mock.patch.object(peers, "back_off_s", hour),
+        mock.patch.object(outbox, "back_off_s", hour),
+    ):
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        web = {"name": "WEB", "url": f"http://127.0.0.1:{server.server_port}", "send_results": True}
+        web["objects"] = ["seg", "sr"]
+        try:
+            start(pacs.peer(send_results=False), web, delivery={"longest_wait_s": 3600})
+            assert send(node.receiver.port, tiny_run(tmp_path / "run.dcm")) == 0
+            # The key image and the SR of each run.
+            wait_until(lambda: len(stored) == 4)
+        finally:
+            server.shutdown()
 
 
 def hour(*_):
