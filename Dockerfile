@@ -1,5 +1,18 @@
 # docker build -t angionode .                         runs on the CPU
 # docker build -t angionode:cuda --target cuda .      adds torch, for `docker run --gpus all`
+#
+# The volume /var/lib/angionode holds angionode.toml, the console's certificate and key, and data/.
+# A folder that you mount there must belong to user 10001. The first start writes the configuration,
+# and only that copy counts afterwards. Change it in the console, with ANGIONODE_ variables, or so:
+#
+#     docker cp angionode:/var/lib/angionode/angionode.toml .
+#     "$EDITOR" angionode.toml
+#     docker exec -i angionode sh -c 'cat > angionode.toml && angionode reload' < angionode.toml
+#
+# The self-signed certificate lasts 825 days. To open the console to other machines, replace
+# console.pem and console.key in the same way, set console.allowed_hosts, publish the port and
+# restart. Give your own health check if you move or turn off the console. Times are in UTC unless
+# you pass, for example, -e TZ=Europe/Paris.
 
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/angionode/bin:$PATH

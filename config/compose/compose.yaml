@@ -1,4 +1,15 @@
-# A node, and an Orthanc that routes every angiogram to it. See docs/deployment.md.
+# A node, and an Orthanc that routes every angiogram to it. In this folder, run:
+#
+#     echo "PACS_PASSWORD=$(openssl rand -hex 12)" | tee .env
+#     docker compose up --build --wait
+#     docker compose exec angionode angionode console
+#
+# The last command prints a link to the console, whose certificate is self-signed. Orthanc is at
+# http://localhost:8042, as `admin` with that password, and takes DICOM on port 4242 as ORTHANC.
+# Upload an angiogram there, and its study gets the results. For a simulated one:
+#
+#     docker compose exec angionode angionode demo --no-console --out demo
+#     docker compose cp angionode:/var/lib/angionode/demo/simulated.dcm .
 name: angionode
 
 services:

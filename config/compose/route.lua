@@ -1,6 +1,12 @@
 -- Orthanc passes each new angiogram to the node, one at a time, and keeps a list of those that
 -- have yet to arrive. The node's own results stay where they are.
 --
+-- To install it, name the node "angionode" under DicomModalities, and add this file to LuaScripts
+-- after your own scripts, whose callbacks it keeps. Give IndexDirectory as an absolute path, since
+-- the list, angionode-waiting.txt, is kept there. Set "LuaHeartBeatPeriod": 5, so that Orthanc
+-- notices when the node is back; before 1.11.1 it notices at its next request, instance or start.
+-- A run that the node refuses is offered again after a minute, then more slowly, up to once a day.
+--
 -- Every request to Orthanc waits while this script runs, so it never sleeps or calls the node
 -- itself: it starts a job, and looks at the clock when Orthanc next calls it.
 local AWAY_S, REFUSED_S, LONGEST_S = 5, 60, 86400

@@ -49,7 +49,11 @@ def resend(
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Send a job's results again, with the same UIDs."""
+    """Send a job's results again, with the same UIDs.
+
+    Any kind of object that the peer lacks is made first. If retention has
+    removed the pixels for that, nothing is sent until you `fetch` the run.
+    """
     with administration(config) as operations:
         typer.echo(f"{operations.resend(job, to or ())} deliveries are due.")
 

@@ -40,7 +40,25 @@ def backfill(
     ] = FETCH_TIMEOUT_S,
     config: ConfigOption = None,
 ) -> None:
-    """Find past studies on a PACS and queue them behind live cases. Run it again to resume."""
+    """Find past studies on a PACS and queue them behind live cases. Run it again to resume.
+
+    Studies come newest first, and of each only its XA series. The node's rules
+    choose what is analysed, but send_results and send_to do not apply. To send
+    the results later, run the same command with --send.
+
+    For C-MOVE, the PACS must know the node's address and be allowed to call.
+    If it does not name the node as Move Originator, a live run of a study that
+    is being fetched counts as fetched, and its results are not sent. That is
+    why today's studies are left out by default. C-GET has no such doubt.
+
+    When free space falls to --reserve-gb, which is at least three times
+    min_free_gb, the oldest finished runs that only a backfill asked for are
+    removed. Their figures stay in the database.
+
+    If a C-FIND result may be truncated, the date range is split and queried
+    again. The exit status is 1 if a day cannot be listed whole or a study
+    fails. The command ends after ten failures in a row, or three at the start.
+    """
     from dicom_node.backfill import command
     from dicom_node.backfill.archive import Archive, SetUpError
     from dicom_node.backfill.fetching import Fetcher

@@ -46,7 +46,18 @@ def export(
     ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Write one row for each lesion as CSV, without patient identifiers unless asked."""
+    """Write one row for each lesion as CSV, without patient identifiers unless asked.
+
+    Skipped and failed runs, and frames analysed by hand, are left out. The file
+    is UTF-8, with a byte order mark if identified. Text that a spreadsheet would
+    run as a formula gets an apostrophe in front.
+
+    A training set has PNG frames with COCO labels, from the runs in which a
+    person has judged every lesion. A signed study without a lesion gives its key
+    frames as normal ones. A patient stays in the same split in later exports.
+    Pictures, clips, screen captures and single frames need --with-text, unless
+    their header says that they have no text; so does a run that says it has.
+    """
     from dicom_node.export import lesions_csv
     from storage.records.cohort import Cohort
 

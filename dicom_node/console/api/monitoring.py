@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
 
-from dicom_node.console.throughput import throughput
+from dicom_node.console.throughput import HOURS, TIMED_JOBS, throughput
 from dicom_node.console.visit import Visit, Visitor
 from storage.queue.states import OPEN_DELIVERIES
 from storage.schema import now
@@ -59,7 +59,8 @@ class _Metrics(Collector):
 
     def _of_store(self) -> Iterator[Metric]:
         status = self.visit.operations.status()
-        events = CounterMetricFamily("angionode_events", "Since the first start.", labels=["event"])
+        counted = "Objects received, analysed, sent and so on, over all restarts and retries."
+        events = CounterMetricFamily("angionode_events", counted, labels=["event"])
         for name, count in status.totals.items():
             events.add_metric([name], count)
         yield events
@@ -81,7 +82,11 @@ class _Metrics(Collector):
         yield _gauges("workers", "Workers with a model.", ["node", "model", "device"], workers)
         for name, meaning, value in (
             ("oldest_queued_seconds", "The longest wait.", _seconds_since(status.oldest_queued_at)),
-            ("median_job_seconds", "Arrival to result.", throughput(self.visit.store).median_s),
+            (
+                "median_job_seconds",
+                f"Arrival to result, over the last {TIMED_JOBS} jobs within {HOURS} hours.",
+                throughput(self.visit.store).median_s,
+            ),
             ("disk_free_bytes", "Free on the data folder's disk.", status.disk_free_bytes),
             ("disk_size_bytes", "Size of the data folder's disk.", status.disk_total_bytes),
         ):
