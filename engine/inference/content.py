@@ -17,6 +17,8 @@ LIKE_A_STUMP: tuple[Content, ...] = ("no contrast", "balloon")
 """What an artery that is closed near its ostium may be taken for."""
 
 _MIN_SIDE_PX = 64
+_SURE_LOG_ODDS = 1.5
+"""Filled arteries score over 3.5, simulated lone tubes over 2, and a real balloon scored 0.5."""
 
 
 def why_empty(frame: Frame) -> Cause | None:
@@ -27,8 +29,8 @@ def why_empty(frame: Frame) -> Cause | None:
 
 
 def why_not_coronary(frames: Sequence[NDArray[np.float32]]) -> Cause | None:
-    """From frames' logits: the reason to skip, unless a coronary artery is likelier than not."""
+    """From frames' logits: the reason to skip, unless they plainly show a coronary artery."""
     logits = np.mean(frames, axis=0)
-    if logits[0] > np.logaddexp.reduce(logits[1:]):
+    if logits[0] > np.logaddexp.reduce(logits[1:]) + _SURE_LOG_ODDS:
         return None
     return cast(Cause, CONTENTS[1 + logits[1:].argmax()])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
+import cv2
 import numpy as np
 
 from engine.anatomy.naming import name_site, votes_at
@@ -29,6 +30,8 @@ PERSISTENT = 0.6
 """The share of frames in which a gap must show, to be a possible occlusion."""
 ENOUGH = 0.33
 """The share of frames that must follow one vessel through the lesion, to give a number."""
+NEAR_THE_PEAK = 0.5
+"""Of the highest certainty along a suspect. Less than half of any would not be reported."""
 FLOW_ERROR_CELLS = 3.0
 USELESS: tuple[Refusal, ...] = ("gap", "no vessel", "too noisy")
 """A frame that is refused for an overlap or for its reference still has sections to give."""
@@ -52,6 +55,8 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
     )
     if len(pooled.tracks) < ENOUGH * len(looks):
         return [_without_number(film, suspect, looks, "inconsistent")]
+    if len(looks) > 1:
+        pooled = _where_credible(pooled, len(looks))
     worst = settle(pooled, find_narrowing(pooled.reading))
     try:
         lesions = [_measured(film, suspect, looks, pooled, worst)]
@@ -64,6 +69,21 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
             settled = settle(other, find_narrowing(reading, follow_out=False))
             lesions.append(_measured(film, suspect, looks, other, settled))
     return lesions
+
+
+def _where_credible(pooled: Pool, frame_count: int) -> Pool:
+    """Throats are sought only where enough frames went, and the survey is nearly at its surest.
+
+    A deeper dip elsewhere would not be reported, and would hide the one that should be.
+    """
+    reading = pooled.reading
+    followed = np.sum([x.shared for x in pooled.tracks.values()], axis=0) >= ENOUGH * frame_count
+    near = np.ones((1, 2 * PER_CALIBRE + 1), np.uint8)
+    certainty = cv2.dilate(np.float32([reading.diseased]), near)[0] * reading.in_lesion * followed
+    if not certainty.any():
+        return pooled
+    in_lesion = certainty >= NEAR_THE_PEAK * certainty.max()
+    return replace(pooled, reading=replace(reading, in_lesion=in_lesion))
 
 
 def _measured(
