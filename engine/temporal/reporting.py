@@ -52,7 +52,9 @@ def reported(
 
 
 def is_sure_occlusion(lesion: Lesion) -> bool:
-    return lesion.kind == "possible occlusion" and lesion.score >= SURE_SCORE
+    """A balloon on its wire also looks like a stump, but not in every frame."""
+    is_unanimous = all(x.reason == "gap" for x in lesion.observations)
+    return lesion.kind == "possible occlusion" and lesion.score >= SURE_SCORE and is_unanimous
 
 
 def as_proposed(lesions: list[Lesion], suspect: Proposal) -> list[Lesion]:
