@@ -10,7 +10,7 @@ demo: install
 
 test: install-dev
 	if command -v npm >/dev/null; then .ci/fetch-ohif; fi
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install-dev
 	$(BIN)/ruff check .

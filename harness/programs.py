@@ -5,9 +5,15 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import pytest
+
+# Below the ports that the system hands out, where an outgoing connection could take one before its
+# server starts. Processes that run side by side draw from different thousands.
+_PORTS = cycle(range(first := 10_000 + 1000 * (os.getpid() % 22), first + 1000))
 
 
 def missing(reason):
@@ -36,5 +42,6 @@ def run(name, *arguments, check=True):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port

@@ -2,8 +2,8 @@
 
 import json
 import sys
+import threading
 from functools import cache
-from queue import Empty, SimpleQueue
 from types import ModuleType
 
 import numpy as np
@@ -32,17 +32,13 @@ class CpuNetwork:
             "ENABLE_CPU_PINNING": False,
         }
         graph = core.read_model(_with_weights(bundle, role))
-        self._compiled = core.compile_model(graph, "CPU", settings)
-        self._idle: SimpleQueue = SimpleQueue()
+        self._request = core.compile_model(graph, "CPU", settings).create_infer_request()
+        self._in_use = threading.Lock()
 
     def __call__(self, batch: NDArray[np.float32]) -> Outputs:
-        try:
-            request = self._idle.get_nowait()
-        except Empty:
-            request = self._compiled.create_infer_request()
-        outputs = request.infer([batch], share_inputs=True).to_tuple()
-        self._idle.put(request)
-        return named(self._architecture, outputs)
+        # One pass uses all the threads, so callers lose nothing by taking turns.
+        with self._in_use:
+            return named(self._architecture, self._request.infer([batch]).to_tuple())
 
 
 @cache
