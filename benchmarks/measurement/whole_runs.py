@@ -14,18 +14,18 @@ from engine.simulator import CASES, Case, simulate_run
 OCCLUSIONS = ("gap", "stump")
 
 
-def whole_runs(model: Path | None = None, runs: int = 30) -> None:
+def whole_runs(model: Path | None = None, runs: int = 20) -> None:
     """For each kind of lesion: how often it is reported, and the errors of its figures."""
     engine = Engine(EngineOptions(model=model))
     rows = []
     for case in CASES:
         found = [x for seed in range(runs) if (x := read(engine, case, FIRST_SEED + seed))]
         reported, ds, area, covered, others = np.array(found, float).T
-        figures = [error_text(ds, 1), error_text(area, 1), f"{np.nanmean(covered):.0%}"]
-        blank = [""] * len(figures)
-        count = f"{reported.sum():.0f} of {len(found)}"
+        figures = ["", "", ""]
+        if case not in OCCLUSIONS:
+            figures = [error_text(ds, 1), error_text(area, 1), f"{np.nanmean(covered):.0%}"]
         rows.append(
-            [case, count, *(blank if case in OCCLUSIONS else figures), f"{others.sum():.0f}"]
+            [case, f"{reported.sum():.0f} of {len(found)}", *figures, f"{others.sum():.0f}"]
         )
     print_table(["lesion", "reported", "DS", "area by density", "in the interval", "others"], rows)
 

@@ -19,8 +19,8 @@ _TRIMMED = 0.23
 """The share of frames that is set aside at each extreme: two of nine."""
 _SHARED_SCATTER = 0.5
 """Frames of one beat share their faults, so each counts as this much of an independent one."""
-_LEAST_ERROR_POINTS = 1.5
-"""What remains on simulated lesions, however many frames are read."""
+_LEAST_ERROR_POINTS = 2.5
+"""What remains on simulated lesions in hard places, however many frames are read."""
 _HIDDEN_POINTS = 8.0
 """A branch that leaves at the throat can hide this much of a simulated lesion, in every frame."""
 
