@@ -20,7 +20,11 @@ from storage.store import Store
 
 QUIET_S = 8
 STUDIES = 10_000
-PAGES = {"lists": ("/studies", "/jobs"), "search": ("/studies?q=nobody", "/jobs?q=nobody")}
+PAGES = {
+    "lists": ("/studies", "/jobs"),
+    "worklist": ("/reviews",),
+    "search": ("/studies?q=nobody", "/jobs?q=nobody"),
+}
 
 
 def study(bench: Bench) -> Iterator[Row]:
@@ -71,6 +75,6 @@ def database(bench: Bench) -> Iterator[Row]:
             for what, paths in PAGES.items():
                 times[what].append(max(seconds(partial(site.api.get, x), 9) for x in paths))
     for what, (small_s, large_s) in times.items():
-        note = f"the slower of {' and '.join(PAGES[what])}, from {STUDIES:,} studies"
+        note = f"the slowest of {', '.join(PAGES[what])}, from {STUDIES:,} studies"
         figures = against(large_s, small_s)
         yield Row(f"ten times the studies, {what}", figures, large_s / small_s, "at most", 2, note)
