@@ -1,7 +1,7 @@
 """Choose a beat, check what it shows, find suspect places, read them in every frame, and decide."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +29,7 @@ from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
 from engine.temporal.reporting import is_sure_occlusion, least_score, reported
 from engine.temporal.suspects import is_clear, suspects, well_filled
+from engine.threads import analysis_threads
 
 
 class Engine:
@@ -63,7 +64,7 @@ class Engine:
         run = replace(
             run, frames=LazyFrames(count, lambda n: without_graphics(given[n]), keep=True)
         )
-        with ThreadPoolExecutor(self._threads) as pool:
+        with analysis_threads(self._threads) as pool:
             beat = choose_beat(run, pool) if frame_index is None else Beat.of_one(frame_index)
             if box or self.options.method == "skeleton":
                 beat = Beat.of_one(beat.key)

@@ -14,6 +14,7 @@ from dicom_node.reading.pixels import locate_pixels
 from dicom_node.results.files import ResultObject, write_objects, write_results
 from dicom_node.results.seg import load_standard
 from dicom_node.results.study_objects import write_study
+from dicom_node.service import heap
 from dicom_node.service.tasks import Analyse, Answer, Decode, Render, Report
 from dicom_node.supervised import serve
 from engine.errors import UnreadableError
@@ -25,6 +26,7 @@ RESULT_COLUMNS = ("kind", "sop_class_uid", "sop_instance_uid", "series_instance_
 
 
 def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
+    heap.share_between_threads()
     load = lru_cache(1)(make_engine)
 
     def answer(question: tuple[EngineOptions, Analyse | Render | Report | Decode | None]) -> Any:
@@ -63,6 +65,7 @@ def _render(task: Render) -> Answer:
 def _report(task: Report) -> list[dict[str, str]]:
     if (outcome := reopen_study(task.study, task.files)) is None:
         return []
+    heap.give_back_unused()
     return _rows(write_study(outcome, task.folder, task.kinds, task.version, task.predecessors))
 
 

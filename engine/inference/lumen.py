@@ -10,7 +10,8 @@ from engine.findings.run import Frame
 from engine.images import resize, standardise
 from engine.inference.outputs import Network, sigmoid
 
-_STRIDE_PX = 16
+_STRIDE_PX = 32
+"""Twice what the network needs, because each new shape costs its runtime time and memory."""
 
 
 @dataclass(frozen=True)

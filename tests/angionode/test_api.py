@@ -155,7 +155,7 @@ def test_an_array_has_no_dicom_objects(frames, tmp_path):
 def test_importing_and_calling_change_nothing_in_the_process(source, tmp_path):
     script = f"""
 import gc, logging, os, signal, sys, warnings
-import cv2, highdicom, numpy, onnx, PIL.Image, pydicom
+import cv2, highdicom, numpy, onnx, PIL.Image, pydicom, threadpoolctl
 
 def state():
     return (
@@ -163,6 +163,7 @@ def state():
         gc.get_threshold(), list(warnings.filters), dict(os.environ), cv2.getNumThreads(),
         numpy.geterr(), PIL.Image.MAX_IMAGE_PIXELS, list(logging.root.handlers),
         logging.getLogger("pydicom").level, signal.getsignal(signal.SIGINT), os.nice(0),
+        min(x["num_threads"] for x in threadpoolctl.threadpool_info()),
     )
 
 before = state()
