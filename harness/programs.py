@@ -42,6 +42,6 @@ def run(name, *arguments, check=True):
 
 
 def free_port():
-    for port in _PORTS:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
             return port
