@@ -79,7 +79,8 @@ def _where_credible(pooled: Pool, frame_count: int) -> Pool:
     reading = pooled.reading
     followed = np.sum([x.shared for x in pooled.tracks.values()], axis=0) >= ENOUGH * frame_count
     near = np.ones((1, 2 * PER_CALIBRE + 1), np.uint8)
-    certainty = cv2.dilate(np.float32([reading.diseased]), near)[0] * reading.in_lesion * followed
+    diseased = np.array([reading.diseased], np.float32)
+    certainty = cv2.dilate(diseased, near)[0] * reading.in_lesion * followed
     if not certainty.any():
         return pooled
     in_lesion = certainty >= NEAR_THE_PEAK * certainty.max()
