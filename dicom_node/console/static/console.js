@@ -51,6 +51,9 @@ function bodyOf(form, method) {
   return { ...valuesOf(form), was };
 }
 
+// Sent before every script has run, a form would do nothing but put its fields in the address.
+document.addEventListener("DOMContentLoaded", () => document.documentElement.classList.add("ready"));
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   const { api, ask, then } = form.dataset;

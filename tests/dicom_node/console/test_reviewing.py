@@ -116,9 +116,9 @@ def test_a_corrected_and_signed_study_reaches_the_viewer_and_outlives_a_restart(
 
             def drawn_mld_mm():
                 label = page.locator(".svg-layer").first.text_content()
-                found = re.search(r"Minimum lumen diameter\D*([\d.]+)", label)
+                found = re.findall(r"Minimum lumen diameter\D*([\d.]+)", label)
                 assert found
-                return float(found[1])
+                return min(map(float, found))
 
             mld_mm = result.to_mm(added.measurement.mld_px)
             assert eventually(page, drawn_mld_mm) == pytest.approx(mld_mm, abs=0.01)

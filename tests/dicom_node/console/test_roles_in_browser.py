@@ -95,3 +95,11 @@ def test_a_token_is_shown_once_and_revoked(site, page):
     button(page, "Revoke").click()
     expect(page.locator("#tokens")).to_contain_text("no tokens")
     assert Client(site.address, token).get("/api/jobs").status_code == 401
+
+
+def test_a_form_cannot_be_sent_before_its_script_has_run(site, page):
+    sign_in_as(site, page=page)
+    page.route("**/console.js", lambda route: route.abort())
+    page.goto("/account")
+    expect(page.locator("#new-token")).to_be_attached()
+    expect(page.locator("#new-token")).to_be_hidden()
