@@ -25,8 +25,9 @@ def file_in_study(instance: Dataset, kind: StudyKind, number: int, found: str = 
 
 def _shortened(description: str) -> str:
     """To DICOM's 64 characters. The last two words are the worst lesion's figure, and stay."""
-    if len(description) <= 64:
-        return description
+    for form in (description, description := description.replace("worst: ", "")):
+        if len(form) <= 64:
+            return form
     start, *last = description.rsplit(" ", 2)
     end = f"... {' '.join(last)}"
     return start[: 64 - len(end)].rpartition(" ")[0] + end
