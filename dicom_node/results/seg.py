@@ -5,7 +5,6 @@ the SEG refers to. So a study's masks refer to its key images alone, which share
 masks are stored twice, on the run and on its key images, and show on the right picture either way.
 """
 
-import copy
 import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,10 +64,10 @@ def run_segmentation(subject: Subject, key_images: Sequence[Reference]) -> Datas
     """`key_images` are those of the analysis's `frame_indices`."""
     header, segments = subject.header, _segments([(subject, key_images)])
     seg = _on_key_images(segments, common_grid([subject]))
-    on_run = [copy.deepcopy(frame) for frame in seg.PerFrameFunctionalGroupsSequence]
-    for frame, segment in zip(on_run, segments, strict=True):
-        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        source.update(subject.image_reference(segment.lesion.frame_index))
+    on_run = [
+        _lying_on(frame, subject.image_reference(segment.lesion.frame_index))
+        for frame, segment in zip(seg.PerFrameFunctionalGroupsSequence, segments, strict=True)
+    ]
     seg.PerFrameFunctionalGroupsSequence = [*on_run, *seg.PerFrameFunctionalGroupsSequence]
     seg.NumberOfFrames = 2 * len(segments)
     frame_bytes = header.Rows * header.Columns * seg.BitsAllocated // 8
@@ -130,14 +129,12 @@ def _on_key_images(segments: Sequence[_Segment], grid: Grid) -> Dataset:
     )
     stamp(seg, subject, "seg")
     key_images = list(dict.fromkeys(segment.key_image for segment in segments))
-    # highdicom's frames share their items, so each is copied on its own.
-    frames = [copy.deepcopy(frame) for frame in seg.PerFrameFunctionalGroupsSequence]
-    for frame, segment in zip(frames, segments, strict=True):
-        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        source.update(instance_reference(segment.key_image))
+    frames = []
+    for frame, segment in zip(seg.PerFrameFunctionalGroupsSequence, segments, strict=True):
         # dcmqi needs a position, and makes a slice of each.
-        position = [0, 0, key_images.index(segment.key_image)]
-        frame.PlanePositionSequence = [item(ImagePositionPatient=position)]
+        position = item(ImagePositionPatient=[0, 0, key_images.index(segment.key_image)])
+        placed = _changed(frame, item(PlanePositionSequence=[position]))
+        frames.append(_lying_on(placed, instance_reference(segment.key_image)))
     seg.PerFrameFunctionalGroupsSequence = frames
     seg.SourceImageSequence = [instance_reference(image) for image in key_images]
     seg.ReferencedSeriesSequence = [_series(key_images)]
@@ -153,6 +150,18 @@ def _on_key_images(segments: Sequence[_Segment], grid: Grid) -> Dataset:
             f"{subject.standing.capitalize()}. No scale: spacing is a placeholder"
         )
     return seg
+
+
+def _lying_on(frame: Dataset, image: Dataset) -> Dataset:
+    derivation = frame.DerivationImageSequence[0]
+    source = _changed(derivation.SourceImageSequence[0], image)
+    derivation = _changed(derivation, item(SourceImageSequence=[source]))
+    return _changed(frame, item(DerivationImageSequence=[derivation]))
+
+
+def _changed(dataset: Dataset, changes: Dataset) -> Dataset:
+    """A shallow copy, since highdicom's frames share their items and a deep one is slow."""
+    return Dataset({**dataset, **changes})
 
 
 def _description(segment: _Segment, segment_number: int) -> hd.seg.SegmentDescription:
