@@ -69,7 +69,10 @@ class DimseDestination:
 
     def send(self, parcels: Sequence[Parcel]) -> Generator[Answer, None, None]:
         classes = dict.fromkeys(parcel.sop_class_uid for parcel in parcels)
-        contexts = [build_context(sop_class, list(SYNTAXES)) for sop_class in classes]
+        # Given the choice, many a peer takes Implicit VR, and every object must be encoded again.
+        contexts = [
+            build_context(sop_class, syntax) for sop_class in classes for syntax in SYNTAXES
+        ]
         with associate(self._config, self._peer, contexts) as association:
             accepted = {context.abstract_syntax for context in association.accepted_contexts}
             for parcel in takewhile(lambda parcel: parcel.is_still_due(), parcels):

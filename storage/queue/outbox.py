@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -257,6 +258,7 @@ def kinds_made(db: sa.Connection, job: Row) -> set[str]:
     return {result.kind for result in db.execute(objects_of(job.id))}.union(job.kinds_made or ())
 
 
+@cache
 def is_unmade() -> sa.ColumnElement[bool]:
     """Whether the enclosing query's delivery waits for its object to be rendered."""
     stand_in = results.alias()
@@ -286,6 +288,7 @@ def _standing(job_id: int) -> sa.Select[Any]:
     return sa.select(results).filter_by(job_id=job_id, withdrawn_at=None).order_by(results.c.id)
 
 
+@cache
 def is_in_doubt() -> sa.ColumnElement[bool]:
     """Whether a copy that may correct the run of the enclosing query's delivery awaits a worker."""
     copy, its_job, run, job, result = (x.alias() for x in (*[instances, jobs] * 2, results))

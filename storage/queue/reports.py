@@ -21,6 +21,9 @@ from storage.queue.states import BUSY_JOBS, OPEN_DELIVERIES, STUDY
 from storage.schema import UNMADE, Row, deliveries, instances, jobs, now, reports, results
 from storage.store import Store
 
+# Made once: an alias takes longer to make than a claim takes to run.
+_RUN, _JOB, _URGENT = instances.alias(), jobs.alias(), jobs.alias()
+
 
 @dataclass(frozen=True)
 class Reporting(Rendering):
@@ -46,11 +49,10 @@ def claim(store: Store, owner: str, quiet_s: float) -> Reporting | None:
     # As an expression the state cannot tempt the planner away from the few stand-ins.
     is_due = outbox.is_unmade() & (deliveries.c.state + "" == "pending")
     is_due &= (results.c.kind == STUDY) & (deliveries.c.due_at <= now())
-    urgent = jobs.alias()
     is_outranked = sa.exists().where(
-        urgent.c.state == "queued",
-        urgent.c.priority < deliveries.c.priority,
-        urgent.c.due_at <= now(),
+        _URGENT.c.state == "queued",
+        _URGENT.c.priority < deliveries.c.priority,
+        _URGENT.c.due_at <= now(),
     )
     first = store.row(
         sa.select(instances.c.study_key, deliveries.c.peer)
@@ -157,7 +159,7 @@ def _hand_over(
 
 def _is_quiet(quiet_s: float) -> sa.ColumnElement[bool]:
     """Of the study of the enclosing query's instance."""
-    run, job, key = instances.alias(), jobs.alias(), instances.c.study_key
+    run, job, key = _RUN, _JOB, instances.c.study_key
     # A time far ahead comes from a clock that was wrong, and must not hold the report back.
     lately = now() - timedelta(seconds=quiet_s), now() + timedelta(seconds=quiet_s)
     has_grown = sa.exists().where(

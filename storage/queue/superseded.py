@@ -5,6 +5,7 @@ copy counts, so a run stops being superseded when a later one agrees with it aga
 """
 
 from collections.abc import Callable, Collection
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -16,6 +17,7 @@ REASON = "Withdrawn, because the run came again under another identity."
 Condition = sa.ColumnElement[bool]
 
 
+@cache
 def is_superseded(run: sa.FromClause = instances) -> Condition:
     """Of the enclosing query's instance, as all of these are."""
     return _of_last_copy(run, _differs)

@@ -139,7 +139,15 @@ def test_a_peer_that_refuses_seg_gets_the_rest_and_only_what_is_sent_is_proposed
         ("seg", "failed"),
         ("sr_3d", "delivered"),
     ]
-    assert [len(contexts) for contexts in pacs.proposed] == [3]
+    assert [len({x.abstract_syntax for x in contexts}) for contexts in pacs.proposed] == [3]
+
+
+def test_a_peer_that_prefers_implicit_vr_gets_each_object_as_it_was_made(node, pacs, start):
+    sent = deliveries(node, start(pacs.peer()))
+    assert {each.state for each in sent} == {"delivered"}
+    for each in sent:
+        made = node.store.spool.path(f"{each.folder}/{each.file_name}").read_bytes()
+        assert made.endswith(pacs.bodies[each.sop_instance_uid])
 
 
 def test_a_hung_peer_delays_no_other_and_gets_its_results_when_it_is_back(node, pacs, start):
