@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,8 @@ from engine.temporal.examining import Examiner
 from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
 from engine.temporal.reporting import is_sure_occlusion, least_score, reported
-from engine.temporal.suspects import is_clear, suspects, well_filled
+from engine.temporal.suspects import is_clear, suspects
+from engine.temporal.surveying import survey_beat
 from engine.threads import analysis_threads
 
 
@@ -104,17 +106,16 @@ class Engine:
     def _search(self, analysis: Analysis, run: Run, beat: Beat, pool: Executor) -> Analysis:
         if reason := why_empty(run.frames[beat.key]):
             return replace(analysis, status="skipped", reason=reason, key_index=None)
-        seen = pool.map(lambda index: self._survey(run.frames[index], run.pixel_aspect), beat.read)
-        surveys = dict(zip(beat.read, seen, strict=True))
+        survey = partial(pool.map, lambda index: self._survey(run.frames[index], run.pixel_aspect))
+        beat, surveys = survey_beat(beat, survey, self._thresholds.score)
         reason = why_not_coronary([x.outputs["content"] for x in surveys.values()])
         skipped = reason and replace(analysis, status="skipped", reason=reason, key_index=None)
         if skipped and reason not in LIKE_A_STUMP:
             return skipped
-        beat = well_filled(beat, surveys)
         film = Film(
             beat.key,
             {index: run.frames[index] for index in beat.read},
-            {index: surveys[index] for index in beat.read},
+            surveys,
             Motion.still(beat.key),
             run.pixel_aspect,
         )

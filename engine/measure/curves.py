@@ -1,5 +1,7 @@
 """Smoothing and geometry of evenly sampled curves. A point is a complex number, x + iy."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,11 +18,8 @@ def smooth(
     Degree 1 keeps a trend up to the ends and degree 2 keeps the depth of a dip. Samples of no
     weight are bridged.
     """
-    reach = int(3.5 * sigma) + 1
-    offsets = np.arange(-reach, reach + 1) / sigma
-    kernels = [np.exp(-0.5 * offsets**2)]
-    for _ in range(2 * degree):
-        kernels.append(kernels[-1] * offsets)
+    kernels = _moments(sigma, degree)
+    reach = len(kernels[0]) // 2
     weights = np.ones(len(values)) if weights is None else weights + 1e-6
     weighted = weights * values
     s = [np.correlate(weights, kernel, "full")[reach:-reach] for kernel in kernels]
@@ -37,12 +36,25 @@ def smooth(
     return (c0 * t[0] + c1 * t[1] + c2 * t[2]) / (c0 * s[0] + c1 * s[1] + c2 * s[2])
 
 
+@lru_cache(maxsize=64)
+def _moments(sigma: float, degree: int) -> tuple[Values, ...]:
+    reach = int(3.5 * sigma) + 1
+    offsets = np.arange(-reach, reach + 1) / sigma
+    return tuple(np.exp(-0.5 * offsets**2) * offsets ** np.arange(2 * degree + 1)[:, None])
+
+
 def running_median(values: Values, reach: int) -> Values:
     """Of every other sample within `reach`, which is even, mirrored at the ends."""
     last = len(values) - 1
     index = np.abs(np.arange(last + 1)[:, None] + np.arange(-reach, reach + 1, 2))
     windows = values.take(last - np.abs(last - index), mode="clip")
     return np.sort(windows, axis=1)[:, reach // 2]
+
+
+def median(values: Values) -> float:
+    """NumPy's own takes ten times as long for a short curve."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def quantile(values: Values, share: float, weights: np.ndarray) -> float:
@@ -68,7 +80,8 @@ def resample(points: Points, step: float) -> Points:
 
 
 def normals(points: Points) -> Points:
-    tangents = np.gradient(points)
+    ahead = np.concatenate([points[1:], points[-1:]])
+    tangents = ahead - np.concatenate([points[:1], points[:-1]])
     return 1j * tangents / (np.abs(tangents) + 1e-12)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from engine.measure.curves import Flags, Values, quantile, ramp
 from engine.measure.sections import PER_CALIBRE
@@ -50,13 +51,12 @@ def reference_line(
     places = ((starts + stops - 1) / 2 - origin) / PER_CALIBRE
     steps = ramp(along - places[:, None], -STEP_CALIBRES, STEP_CALIBRES)
     terms = np.vstack([along, steps])
-    stiffness = np.append(FLATNESS, STEP_STIFFNESS * (PER_CALIBRE / (stops - starts)) ** 6)
+    stiffness = np.diag([FLATNESS, *STEP_STIFFNESS * (PER_CALIBRE / (stops - starts)) ** 6])
     if forks is not None:
         # The rounds below keep to the line that they start from. These have one answer.
+        below = BELOW_WEIGHT * (1 - DISEASED_DISCOUNT * diseased)
         for _ in range(UPPER_ROUNDS):
-            leaning = np.where(
-                diameter > line, 1, BELOW_WEIGHT * (1 - DISEASED_DISCOUNT * diseased)
-            )
+            leaning = np.where(diameter > line, 1, below)
             line = _fitted(diameter, weights * leaning + 1e-9, terms, stiffness, only_falls=True)
     for slack in (2, 1.5, 1.5, 1.3):
         excess = (diameter / line - 1) / slack
@@ -70,11 +70,16 @@ def _fitted(
     diameter: Values, weights: Values, terms: Values, stiffness: Values, only_falls: bool
 ) -> Values:
     """Ridge regression. With `only_falls`, terms that would make the line rise are left out."""
-    mean = weights @ diameter / weights.sum()
-    terms = terms - (terms @ weights / weights.sum())[:, None]
-    while True:
-        lever = terms * weights
-        gains = np.linalg.solve(lever @ terms.T + np.diag(stiffness), lever @ diameter)
-        if not (only_falls and (gains > 0).any()):
+    shares = weights / weights.sum()
+    mean = shares @ diameter
+    terms = terms - (terms @ shares)[:, None]
+    lever = terms * weights
+    normal, pull = lever @ terms.T + stiffness, lever @ diameter
+    while len(terms):
+        # LAPACK directly, because NumPy's checks take five times as long as the solving.
+        gains = dposv(normal, pull)[1]
+        falls = gains <= 0
+        if not only_falls or falls.all():
             return np.maximum(mean + gains @ terms, 0.3 * mean + 1e-3)
-        terms, stiffness = terms[gains <= 0], stiffness[gains <= 0]
+        terms, normal, pull = terms[falls], normal[falls][:, falls], pull[falls]
+    return np.full(len(diameter), mean)

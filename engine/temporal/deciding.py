@@ -130,7 +130,7 @@ def _surveyed(
     film: Film, places: Mapping[int, Points]
 ) -> tuple[float, Artery | None, tuple[str, ...]]:
     """The survey's certainty of a lesion and its name for the site, over all frames."""
-    votes = np.sum([votes_at(film.surveys[n], at) for n, at in places.items()], axis=0)
+    votes = np.sum([votes_at(survey, at) for survey, at in film.all_surveyed(places)], axis=0)
     return film.certainty(places), *name_site(votes)
 
 

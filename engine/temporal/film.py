@@ -25,6 +25,7 @@ class Film:
     key: int
     frames: Mapping[int, Frame]
     surveys: Mapping[int, Survey]
+    """Of the key frame and some of the others."""
     motion: Motion
     pixel_aspect: float
 
@@ -87,7 +88,19 @@ class Film:
         places = self.inside(proposal.region)
         return {index: self.motion.from_key(places, index) for index in self.frames}
 
+    def surveyed(self, index: int, places: Points) -> tuple[Survey, Points]:
+        """The survey that is nearest in time to a frame, and where that frame's places lie in it."""
+        nearest = min(self.surveys, key=lambda n: abs(n - index))
+        if nearest != index:
+            places = self.motion.from_key(self.motion.to_key(places, index), nearest)
+        return self.surveys[nearest], places
+
+    def all_surveyed(self, places: Mapping[int, Points]) -> list[tuple[Survey, Points]]:
+        """Of those frames that have a survey of their own, if any does."""
+        own = [n for n in places if n in self.surveys]
+        return [self.surveyed(n, places[n]) for n in own or places]
+
     def certainty(self, places: Mapping[int, Points]) -> float:
         """The survey's peak among some places in each frame, as a mean over those frames."""
-        peaks = [read_map(self.surveys[n].lesion, at).max() for n, at in places.items()]
+        peaks = [read_map(x.lesion, at).max() for x, at in self.all_surveyed(places)]
         return round(float(np.mean(peaks)), 3)

@@ -32,10 +32,10 @@ def look_at(
     try:
         vessel = find_vessel(film.frames[index], box, region, segment_lumen, film.pixel_aspect)
         reading = read_vessel(vessel)
-        diseased = read_map(film.surveys[index].lesion, film.places(reading.centre))
-        reading = replace(reading, diseased=diseased)
+        survey, places = film.surveyed(index, film.places(reading.centre))
+        reading = replace(reading, diseased=read_map(survey.lesion, places))
         if film.tree:
-            on_tree = read_map(film.surveys[index].vessel, film.places(reading.centre))
+            on_tree = read_map(survey.vessel, places)
             downstream = film.tree.downstream(film.places(film.to_key(reading.centre, index)))
             reading = on_course(reading, on_tree, downstream, film.cell_px)
     except Unmeasurable as refusal:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.measure.curves import Flags, Points, Values, run_around, smooth
+from engine.measure.curves import Flags, Points, Values, median, run_around, smooth
 from engine.measure.reading import Reading
 from engine.measure.sections import PER_CALIBRE
 
@@ -84,10 +84,11 @@ def _track(
 ) -> Track | None:
     tolerance = _SAME_VESSEL * host.calibre_px + slack_px / 2
     sections, lesion = np.arange(len(course)), np.flatnonzero(host.in_lesion)
-    gaps = other_course - course[::3, None]
-    near_lesion = np.abs(sections[::3] - lesion.mean()) <= len(lesion) / 2 + PER_CALIBRE
-    drift = gaps[near_lesion][np.arange(near_lesion.sum()), np.abs(gaps[near_lesion]).argmin(1)]
-    drift = complex(np.median(drift.real), np.median(drift.imag))
+    gaps = other_course.astype(np.complex64) - course[::3, None].astype(np.complex64)
+    away = np.abs(sections[::3] - lesion.mean())
+    in_lesion = gaps[away <= len(lesion) / 2 + PER_CALIBRE]
+    drift = in_lesion[np.arange(len(in_lesion)), np.abs(in_lesion).argmin(1)]
+    drift = complex(median(drift.real), median(drift.imag))
     if abs(drift) > host.calibre_px + 2 * slack_px:
         return None
     distances = np.abs(gaps - drift)
@@ -96,17 +97,16 @@ def _track(
     inner = close & (nearest > 0) & (nearest < len(other_course) - 1)
     if not inner.any():
         return None
-    core = run_around(
-        inner, int(np.argmin(np.where(inner, np.abs(sections[::3] - lesion.mean()), np.inf)))
-    )
+    core = run_around(inner, int(np.argmin(np.where(inner, away, np.inf))))
     here, there = sections[::3][core], nearest[core]
-    if np.ptp(here) < _LEAST_SHARED:
+    if here[-1] - here[0] < _LEAST_SHARED:
         return None
     # Foreshortening changes lengths a little. Flow can change them far more, wrongly.
-    slope, even = np.polyfit(here, there, 1)[0], host.step_px / other.step_px
-    slope = np.copysign(even * np.clip(abs(slope) / even, 0.8, 1.25), slope)
-    middle = np.argsort(np.abs(here - lesion.mean()))[:10]
-    at = slope * sections + np.median((there - slope * here)[middle])
+    centred = here - (here[0] + here[-1]) / 2
+    slope, even = centred @ there / (centred @ centred), host.step_px / other.step_px
+    slope = np.copysign(even * min(max(abs(slope) / even, 0.8), 1.25), slope)
+    middle = np.argsort(away[core])[:10]
+    at = slope * sections + median((there - slope * here)[middle])
     shared = (here[0] - 3 <= sections) & (sections <= here[-1] + 3)
     return Track(other, at, shared & _within(at, other))
 

@@ -1,32 +1,17 @@
 """Where to look: the places that the survey suspects through a beat, not in one frame of it."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from engine.findings import Proposal
 from engine.images import MAP_PX, letterbox
 from engine.inference.bundle import Thresholds
 from engine.inference.proposers import dense, in_source, propose
-from engine.inference.survey import Survey
-from engine.temporal.beat import Beat
 from engine.temporal.film import Film
 from engine.temporal.reporting import TIGHT_ALLOWANCE, least_score
 
 OVER_A_BEAT = 0.6
 """A mean over frames is lower and smoother than one frame's map, so this share of the bundle's
 thresholds applies to it."""
-WELL_FILLED = 0.8
-"""The share of the greatest area of named vessels that a frame needs."""
-
-
-def well_filled(beat: Beat, surveys: Mapping[int, Survey]) -> Beat:
-    """Without the frames in which the arteries are still filling, or already washing out."""
-    areas = {index: float(survey.vessel.sum()) for index, survey in surveys.items()}
-    full = sorted(areas.values())[-2:][0]
-    read = tuple(index for index in beat.read if areas[index] >= WELL_FILLED * full)
-    key = min(read, key=lambda index: abs(index - beat.key))
-    return Beat(key, read, tuple(n for n in beat.followed if read[0] <= n <= read[-1]))
 
 
 def is_clear(film: Film, thresholds: Thresholds) -> bool:
@@ -38,7 +23,7 @@ def is_clear(film: Film, thresholds: Thresholds) -> bool:
 def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:
     """In the key frame, surest first."""
     key = film.surveys[film.key]
-    if len(film.surveys) == 1:
+    if len(film.frames) == 1:
         found = key.detected
         return propose("dense", key.outputs, thresholds, key.view) if found is None else found
     mean = film.motion.mean_in_key({index: x.lesion for index, x in film.surveys.items()})
