@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from engine.anatomy.naming import arteries_in_view, name_site, votes_at
+from engine.anatomy.naming import arteries_in_view
 from engine.arrays import run_from_array
 from engine.arteries import Artery
 from engine.cores import usable_cores
@@ -29,8 +29,8 @@ from engine.temporal.examining import Examiner
 from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
 from engine.temporal.reporting import is_sure_occlusion, least_score, reported
-from engine.temporal.suspects import is_clear, suspects
 from engine.temporal.surveying import survey_beat
+from engine.temporal.suspects import is_clear, suspects
 from engine.threads import analysis_threads
 
 
@@ -101,7 +101,7 @@ class Engine:
         self, frame: Frame, regions: Sequence[Outline]
     ) -> list[tuple[Artery | None, tuple[str, ...]]]:
         film = self._still(Run([frame]), 0)
-        return [name_site(votes_at(film.surveys[0], film.inside(region))) for region in regions]
+        return [film.site({0: film.inside(region)}) for region in regions]
 
     def _search(self, analysis: Analysis, run: Run, beat: Beat, pool: Executor) -> Analysis:
         if reason := why_empty(run.frames[beat.key]):

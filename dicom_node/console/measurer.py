@@ -16,7 +16,7 @@ from engine.errors import RequestError, UnreadableError
 from engine.findings import Lesion, Point
 from engine.findings.record import Ruler
 from engine.findings.run import Run
-from engine.findings.shapes import as_box
+from engine.findings.shapes import box_around
 from engine.inference.bundle import BundleError
 from engine.measure import Unmeasurable
 from engine.measure.catheter import NoCatheter, measure_catheter, propose_catheter
@@ -40,7 +40,7 @@ def _examiner(options: EngineOptions, path: Path, index: int) -> Examiner:
 def _lesion(path: Path, options: EngineOptions, index: int, place: Place) -> Lesion | None:
     examiner = _examiner(options, path, index)
     region = examiner.between(place.clicks) if place.clicks else place.region
-    box = as_box([np.min(region, axis=0), np.max(region, axis=0)]) if region else place.box
+    box = box_around(region) if region else place.box
     return examiner.artery(box, region) if box else None
 
 

@@ -25,6 +25,10 @@ def as_box(corners: ArrayLike) -> Box:
     return x0, y0, x1, y1
 
 
+def box_around(points: ArrayLike) -> Box:
+    return as_box([np.min(points, axis=0), np.max(points, axis=0)])
+
+
 def box_outline(box: Box) -> Outline:
     x0, y0, x1, y1 = box
     return (x0, y0), (x1, y0), (x1, y1), (x0, y1)

@@ -16,10 +16,8 @@ PLAIN_LOSS = 0.2
 """A narrowing that loses this much is followed out of its box, to its true throat."""
 FURTHEST_OUT = 2 * PER_CALIBRE
 SEPARATE_LOSS = 0.25
-RECOVERED = 0.15
 RECOVERY = 0.5
-"""Two narrowings are separate if the loss between them falls under `RECOVERED`, and under this
-share of the milder one's."""
+"""Two narrowings are separate if the loss between them falls under this share of the lesser."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def further_narrowings(reading: Reading, worst: Narrowing) -> list[Reading]:
     throats, found = [worst.throat], []
     peaks = (loss > SEPARATE_LOSS) & (loss >= np.roll(loss, 1)) & (loss >= np.roll(loss, -1))
     for peak in sorted(np.flatnonzero(peaks & reading.in_lesion).tolist(), key=lambda n: -loss[n]):
-        own = run_around(loss > min(RECOVERY * loss[peak], RECOVERED), peak)
+        own = run_around(loss > RECOVERY * loss[peak], peak)
         if not any(own.start <= throat < own.stop for throat in throats):
             throats.append(peak)
             in_lesion = (own.start <= sections) & (sections < own.stop) & reading.in_lesion

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from engine.findings import DiameterCurve, Extent, Lesion, Measurement, Point
-from engine.findings.shapes import DECIMALS, as_box, as_outline
+from engine.findings.shapes import DECIMALS, as_outline, box_around
 from engine.measure.curves import Points, Values, normals
 from engine.measure.regions import diseased_stretch
 
@@ -41,7 +41,7 @@ def reshape(lesion: Lesion, part: Part, drag: tuple[Point, Point], extent: Exten
         anchors = _moved(anchors_of(measured), walls, curve, start, end)
     measured = _figured(measured, walls, span, anchors, aspect)
     region = diseased_stretch(measured, (extent.columns, extent.rows), aspect)
-    box = as_box([np.min(region, axis=0), np.max(region, axis=0)])
+    box = box_around(region)
     # The spread over frames was that of the software's reading.
     lesion = replace(lesion, ds_spread=None, ds_interval=None)
     return replace(lesion, measurement=measured, region=region, box=box)

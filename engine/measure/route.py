@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.findings import Outline, Point
 from engine.findings.run import Frame
-from engine.findings.shapes import as_box, as_outline
+from engine.findings.shapes import as_outline, box_around
 from engine.measure.curves import normals, resample, smooth
 from engine.measure.patch import cut, rescale
 from engine.measure.refusal import Unmeasurable
@@ -25,7 +25,7 @@ def stretch_between(
 
     ends = np.array(clicks) @ [1, 1j * pixel_aspect]
     pixel_size = max(max(frame.shape) / USUAL_FRAME_PX, 1.0)
-    box = as_box([np.min(clicks, axis=0), np.max(clicks, axis=0)])
+    box = box_around(clicks)
     crop = rescale(cut(frame, box, MARGIN_PX * pixel_size, pixel_aspect), pixel_size)
     lumen = np.asarray(segment_lumen(crop.pixels))
     index = crop.to_index(ends)

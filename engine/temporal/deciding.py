@@ -9,11 +9,9 @@ from typing import cast
 import cv2
 import numpy as np
 
-from engine.anatomy.naming import name_site, votes_at
-from engine.arteries import Artery
 from engine.findings import Lesion, Observation, Proposal
 from engine.findings.reasons import Refusal
-from engine.findings.shapes import as_box, middle
+from engine.findings.shapes import box_around
 from engine.measure import Unmeasurable
 from engine.measure.curves import Points, run_around
 from engine.measure.lesion import measure_reading
@@ -25,6 +23,7 @@ from engine.temporal.film import Film
 from engine.temporal.observing import Look
 from engine.temporal.pooling import Pool, pool
 from engine.temporal.settling import Settled, settle
+from engine.temporal.unmeasured import observations, without_number
 
 PERSISTENT = 0.6
 """The share of frames in which a gap must show, to be a possible occlusion."""
@@ -42,19 +41,19 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
     reasons = Counter(x.reason for x in looks.values() if x.reason)
     usable = {n: x for n, x in looks.items() if x.reading and x.reason not in USELESS}
     if reasons["gap"] >= PERSISTENT * len(looks):
-        return [_without_number(film, suspect, looks, "gap")]
+        return [without_number(film, suspect, looks, "gap")]
     if len(usable) < ENOUGH * len(looks):
         # Frames that show no vessel at all do not speak against a gap that others show.
         is_gap = reasons["gap"] >= ENOUGH * len(looks)
         reason: Refusal = "gap" if is_gap else reasons.most_common(1)[0][0]
-        return [_without_number(film, suspect, looks, reason)]
+        return [without_number(film, suspect, looks, reason)]
     pooled = pool(
         {n: cast(Reading, x.reading) for n, x in usable.items()},
         {n: cast(Points, x.in_key) for n, x in usable.items()},
         FLOW_ERROR_CELLS * film.cell_px,
     )
     if len(pooled.tracks) < ENOUGH * len(looks):
-        return [_without_number(film, suspect, looks, "inconsistent")]
+        return [without_number(film, suspect, looks, "inconsistent")]
     if len(looks) > 1:
         pooled = _where_credible(pooled, len(looks))
     worst = settle(pooled, find_narrowing(pooled.reading))
@@ -62,7 +61,7 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
         lesions = [_measured(film, suspect, looks, pooled, worst)]
     except Unmeasurable as refusal:
         # Pooling bridges what single frames miss, so a gap that remains in it persists.
-        return [_without_number(film, suspect, looks, refusal.reason)]
+        return [without_number(film, suspect, looks, refusal.reason)]
     for reading in further_narrowings(pooled.reading, worst.narrowing):
         other = replace(pooled, reading=reading)
         with suppress(Unmeasurable):
@@ -111,27 +110,19 @@ def _measured(
         observed[n] = Observation(n, film.outline(centre[[own.throat]])[0], round(by_frame[n], 1))
     values = list(by_frame.values())
     region = diseased_stretch(measurement, film.size, film.pixel_aspect)
-    score, artery, segments = _surveyed(film, places)
+    artery, segments = film.site(places)
     return Lesion(
-        box=as_box([np.min(region, axis=0), np.max(region, axis=0)]),
-        score=score,
+        box=box_around(region),
+        score=film.certainty(places),
         region=region,
         frame_index=index,
         measurement=measurement,
         artery=artery,
         segments=segments,
-        observations=_observations(film, suspect, looks, observed),
+        observations=observations(film, suspect, looks, observed),
         ds_spread=round(float(np.ptp(values)), 1) if len(values) > 1 else None,
         ds_interval=settled.ds_interval,
     )
-
-
-def _surveyed(
-    film: Film, places: Mapping[int, Points]
-) -> tuple[float, Artery | None, tuple[str, ...]]:
-    """The survey's certainty of a lesion and its name for the site, over all frames."""
-    votes = np.sum([votes_at(survey, at) for survey, at in film.all_surveyed(places)], axis=0)
-    return film.certainty(places), *name_site(votes)
 
 
 def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
@@ -151,35 +142,3 @@ def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
 
     best = min(settled.by_frame, key=fault)
     return best if fault(best) < np.inf else pooled.host
-
-
-def _without_number(
-    film: Film, suspect: Proposal, looks: Mapping[int, Look], reason: Refusal
-) -> Lesion:
-    score, artery, segments = _surveyed(film, film.covered_by(suspect))
-    showing = [n for n, x in looks.items() if x.reason == reason] or [film.key]
-    index = min(showing, key=lambda n: abs(n - film.key))
-    moved = film.moved(suspect, index)
-    return Lesion(
-        box=moved.box,
-        score=score,
-        region=moved.region,
-        frame_index=index,
-        reason=reason,
-        artery=artery,
-        segments=segments,
-        observations=_observations(film, suspect, looks, {}),
-    )
-
-
-def _observations(
-    film: Film,
-    suspect: Proposal,
-    looks: Mapping[int, Look],
-    measured: Mapping[int, Observation],
-) -> tuple[Observation, ...]:
-    def unmeasured(index: int) -> Observation:
-        point = film.outline(film.from_key(film.points((middle(suspect.box),)), index))[0]
-        return Observation(index, point, reason=looks[index].reason or "inconsistent")
-
-    return tuple(measured.get(index) or unmeasured(index) for index in sorted(looks))

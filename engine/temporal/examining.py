@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from engine.anatomy.naming import name_site, votes_at
 from engine.findings import Box, Lesion, Method, Outline, Point, Proposal
 from engine.findings.shapes import as_box, box_outline
 from engine.measure import Unmeasurable, measure
@@ -66,7 +65,7 @@ class Examiner:
     def _alone(self, suspect: Proposal, region: Outline | None) -> Lesion:
         """In the key frame, without asking where the vessel lies in the tree."""
         film = self.film
-        artery, segments = name_site(votes_at(film.surveys[film.key], film.inside(suspect.region)))
+        artery, segments = film.site({film.key: film.inside(suspect.region)})
         place = {**vars(suspect), "frame_index": film.key, "artery": artery, "segments": segments}
         try:
             measurement = measure(

@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from engine.anatomy.naming import name_site, votes_at
 from engine.anatomy.tree import DEPTHS, SeenTree, find_tree, shows_a_tree
+from engine.arteries import Artery
 from engine.findings import Outline, Proposal
 from engine.findings.run import Frame
-from engine.findings.shapes import as_box, as_outline, fill
+from engine.findings.shapes import as_outline, box_around, fill
 from engine.images import MAP_PX, read_map, resize
 from engine.inference.survey import Survey
 from engine.measure.curves import Points
@@ -80,7 +82,7 @@ class Film:
         if index == self.key:
             return proposal
         region = self.outline(self.from_key(self.points(proposal.region), index))
-        box = as_box([np.min(region, axis=0), np.max(region, axis=0)])
+        box = box_around(region)
         return Proposal(box, proposal.score, region)
 
     def covered_by(self, proposal: Proposal) -> dict[int, Points]:
@@ -89,7 +91,7 @@ class Film:
         return {index: self.motion.from_key(places, index) for index in self.frames}
 
     def surveyed(self, index: int, places: Points) -> tuple[Survey, Points]:
-        """The survey that is nearest in time to a frame, and where that frame's places lie in it."""
+        """The survey nearest in time to a frame, and where that frame's places lie in it."""
         nearest = min(self.surveys, key=lambda n: abs(n - index))
         if nearest != index:
             places = self.motion.from_key(self.motion.to_key(places, index), nearest)
@@ -104,3 +106,7 @@ class Film:
         """The survey's peak among some places in each frame, as a mean over those frames."""
         peaks = [read_map(x.lesion, at).max() for x, at in self.all_surveyed(places)]
         return round(float(np.mean(peaks)), 3)
+
+    def site(self, places: Mapping[int, Points]) -> tuple[Artery | None, tuple[str, ...]]:
+        """The survey's name for some places in each frame, by a vote of those frames."""
+        return name_site(np.sum([votes_at(*seen) for seen in self.all_surveyed(places)], axis=0))

@@ -9,7 +9,7 @@ from engine.images import read_map
 from engine.measure import Unmeasurable
 from engine.measure.checks import reason_to_refuse
 from engine.measure.curves import Points
-from engine.measure.narrowing import find_narrowing
+from engine.measure.narrowing import Narrowing, find_narrowing
 from engine.measure.reading import Reading, read_vessel
 from engine.measure.vessel import SegmentLumen, find_vessel
 from engine.temporal.film import Film
@@ -24,6 +24,7 @@ class Look:
     reading: Reading | None = None
     in_key: Points | None = None
     """The reading's centreline, moved to the key frame."""
+    narrowing: Narrowing | None = None
 
 
 def look_at(
@@ -40,5 +41,5 @@ def look_at(
             reading = on_course(reading, on_tree, downstream, film.cell_px)
     except Unmeasurable as refusal:
         return Look(refusal.reason)
-    reason = reason_to_refuse(reading, find_narrowing(reading))
-    return Look(reason, reading, film.to_key(reading.centre, index))
+    narrowing, in_key = find_narrowing(reading), film.to_key(reading.centre, index)
+    return Look(reason_to_refuse(reading, narrowing), reading, in_key, narrowing)

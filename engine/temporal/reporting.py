@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.findings import Lesion, Proposal, severity
 from engine.findings.reasons import Refusal
-from engine.findings.shapes import as_box
+from engine.findings.shapes import box_around
 from engine.inference.bundle import Thresholds
 from engine.temporal.film import Film
 
@@ -60,8 +60,7 @@ def is_sure_occlusion(lesion: Lesion) -> bool:
 def as_proposed(lesions: list[Lesion], suspect: Proposal) -> list[Lesion]:
     """In a single frame, a lesion keeps the network's own outline of it."""
     first, *others = sorted(lesions, key=severity, reverse=True)
-    corners = np.vstack([np.reshape(suspect.box, (2, 2)), first.point])
-    box = as_box([corners.min(axis=0), corners.max(axis=0)])
+    box = box_around([suspect.box[:2], suspect.box[2:], first.point])
     return [replace(first, box=box, score=suspect.score, region=suspect.region), *others]
 
 

@@ -1,4 +1,4 @@
-"""Surveying no more of a beat's frames than it takes. Neighbouring frames get much the same maps."""
+"""Surveying no more of a beat's frames than it takes. Neighbours get much the same maps."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
