@@ -30,7 +30,7 @@ from engine.temporal.film import Film
 from engine.temporal.motion import Motion, follow
 from engine.temporal.reporting import is_sure_occlusion, least_score, reported
 from engine.temporal.surveying import survey_beat
-from engine.temporal.suspects import is_clear, suspects
+from engine.temporal.suspects import is_clear, other_limbs, suspects
 from engine.threads import analysis_threads
 
 
@@ -122,8 +122,7 @@ class Engine:
         found = []
         if not is_clear(film, self._thresholds):
             film = replace(film, motion=follow(run.frames, beat, run.pixel_aspect, pool))
-            examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
-            found = examiner.suspects(suspects(film, self._thresholds))
+            found = self._examine(film, pool)
         least = least_score(film, self._thresholds)
         lesions, left_out = reported(found, least, self.options.min_ds_percent)
         if skipped and not any(map(is_sure_occlusion, lesions)):
@@ -135,6 +134,17 @@ class Engine:
             left_out=left_out,
             arteries=arteries_in_view(list(film.surveys.values())),
         )
+
+    def _examine(self, film: Film, pool: Executor) -> list[list[Lesion]]:
+        examiner = Examiner(film, self.segment_lumen, self.options.method, pool.map)
+        places = suspects(film, self._thresholds)
+        found = examiner.suspects(places)
+        limbs = [
+            limb
+            for suspect, (worst, *_) in zip(places, found, strict=True)
+            for limb in other_limbs(film, self._thresholds, suspect, worst)
+        ]
+        return found + examiner.suspects(limbs)
 
     def _boxed(self, run: Run, index: int, box: Box) -> Lesion:
         rows, columns = run.frames[index].shape

@@ -17,7 +17,10 @@ PLAIN_LOSS = 0.2
 FURTHEST_OUT = 2 * PER_CALIBRE
 SEPARATE_LOSS = 0.25
 RECOVERY = 0.5
-"""Two narrowings are separate if the loss between them falls under this share of the lesser."""
+RECOVERED = 0.15
+APART = 3 * PER_CALIBRE
+"""Two narrowings are separate if the loss between them falls under `RECOVERY` of the milder one's.
+The SYNTAX score counts closer ones than `APART` as one, so there it must fall under `RECOVERED`."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ def further_narrowings(reading: Reading, worst: Narrowing) -> list[Reading]:
     throats, found = [worst.throat], []
     peaks = (loss > SEPARATE_LOSS) & (loss >= np.roll(loss, 1)) & (loss >= np.roll(loss, -1))
     for peak in sorted(np.flatnonzero(peaks & reading.in_lesion).tolist(), key=lambda n: -loss[n]):
-        own = run_around(loss > RECOVERY * loss[peak], peak)
+        is_apart = all(abs(throat - peak) >= APART for throat in throats)
+        own = run_around(loss > min(RECOVERY * loss[peak], 1 if is_apart else RECOVERED), peak)
         if not any(own.start <= throat < own.stop for throat in throats):
             throats.append(peak)
             in_lesion = (own.start <= sections) & (sections < own.stop) & reading.in_lesion

@@ -1,9 +1,13 @@
 """Where to look: the places that the survey suspects through a beat, not in one frame of it."""
 
+from collections.abc import Iterable
+
+import cv2
 import numpy as np
 
-from engine.findings import Proposal
-from engine.images import MAP_PX, letterbox
+from engine.findings import Lesion, Proposal
+from engine.findings.shapes import box_around
+from engine.images import MAP_PX, letterbox, outline
 from engine.inference.bundle import Thresholds
 from engine.inference.proposers import dense, in_source, propose
 from engine.temporal.film import Film
@@ -12,6 +16,8 @@ from engine.temporal.reporting import TIGHT_ALLOWANCE, least_score
 OVER_A_BEAT = 0.6
 """A mean over frames is lower and smoother than one frame's map, so this share of the bundle's
 thresholds applies to it."""
+_LEAST_LIMB_CELLS = 30
+"""A calibre or two of a side branch."""
 
 
 def is_clear(film: Film, thresholds: Thresholds) -> bool:
@@ -30,7 +36,35 @@ def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:
     least = OVER_A_BEAT * (thresholds.mask if key.detected is None else thresholds.score)
     lowered = thresholds.model_copy(update={"mask": least, "score": OVER_A_BEAT * thresholds.score})
     view = letterbox(film.frames[film.key], 2 * MAP_PX, film.pixel_aspect)
-    hills = in_source(dense.hills(mean, lowered), view)
-    # Measuring is the costly part, and what is this unlikely would not be reported.
+    return _likely(film, thresholds, in_source(dense.hills(mean, lowered), view))
+
+
+def other_limbs(
+    film: Film, thresholds: Thresholds, suspect: Proposal, lesion: Lesion
+) -> tuple[Proposal, ...]:
+    """A suspect at a fork covers both limbs, and its lesion was measured along only one."""
+    if not lesion.measurement or film.surveys[film.key].detected is not None:
+        return ()
+    course = film.to_key(film.points(lesion.measurement.centreline), lesion.frame_index)
+    places = film.inside(suspect.region)
+    away = np.abs(places[:, None] - film.places(course[::3])).min(axis=1)
+    off = places[away > lesion.measurement.reference_px / film.cell_px]
+    if len(off) < _LEAST_LIMB_CELLS:
+        return ()
+    cells = np.zeros((MAP_PX, MAP_PX), np.uint8)
+    cells[tuple(np.round([off.imag, off.real]).astype(int).clip(0, MAP_PX - 1))] = 1
+    solid = cv2.morphologyEx(cells, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    count, labels = cv2.connectedComponents(solid)
+    limbs = (np.asarray(labels == label, np.uint8) for label in range(1, count))
+    regions = [
+        film.outline(np.array(outline(limb)) @ [1, 1j] * film.cell_px)
+        for limb in limbs
+        if limb.sum() >= _LEAST_LIMB_CELLS
+    ]
+    return _likely(film, thresholds, [Proposal(box_around(x), suspect.score, x) for x in regions])
+
+
+def _likely(film: Film, thresholds: Thresholds, places: Iterable[Proposal]) -> tuple[Proposal, ...]:
+    """Measuring is the costly part, and what is less likely than these would not be reported."""
     needed = least_score(film, thresholds) - TIGHT_ALLOWANCE
-    return tuple(x for x in hills if film.certainty(film.covered_by(x)) >= needed)
+    return tuple(x for x in places if film.certainty(film.covered_by(x)) >= needed)

@@ -1,5 +1,6 @@
 """A run is decided from all its frames. The seeds are not those that anything was tuned on."""
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -9,11 +10,15 @@ import pytest
 
 from engine.findings import Analysis
 from engine.findings.run import Run
+from engine.findings.shapes import fill, middle
+from engine.images import outline
+from engine.inference.bundle import Thresholds
 from engine.pipeline import Engine
 from engine.simulator import simulate_run
 from engine.temporal.deciding import decide
 from engine.temporal.motion import Motion
-from engine.temporal.observing import Look
+from engine.temporal.observing import Look, look_at
+from engine.temporal.suspects import other_limbs
 
 SEED = 3_000_002
 
@@ -143,3 +148,35 @@ def test_frames_without_a_vessel_do_not_outvote_a_gap(engine, gaps, kind, reason
     looks = {n: Look("gap" if n <= gaps else "no vessel") for n in film.frames}
     (lesion,) = decide(film, engine.propose(still.frames[9])[0], looks)
     assert (lesion.kind, lesion.reason) == (kind, reason)
+
+
+def test_an_occlusion_is_shown_at_its_gap_however_long_the_suspect_place_is(engine):
+    run = simulated("gap").run
+    still = engine._still(run, 9)
+    true = simulated("gap").truth[9].lesions[0].mld_point
+    film = replace(
+        still,
+        frames=dict.fromkeys((9, 10), still.frames[9]),
+        motion=Motion(dict.fromkeys((9, 10), still.motion.shifts[9])),
+    )
+    x0, y0, x1, y1 = (suspect := engine.propose(still.frames[9])[0]).box
+    look = look_at(film, 9, suspect.box, suspect.region, engine.segment_lumen)
+    lopsided = replace(suspect, box=(x0, y0, x1 + 120, y1 + 120))
+    (lesion,) = decide(film, lopsided, {9: look, 10: look})
+    assert lesion.kind == "possible occlusion"
+    for point in lesion.points.values():
+        assert math.dist(point, true) < 12
+
+
+@pytest.mark.parametrize(("limb_px", "count"), [(0, 0), (60, 1)])
+def test_the_other_limb_of_a_fork_is_a_suspect_too(engine, limb_px, count):
+    film = engine._still(simulated().run, 9)
+    (lesion,) = engine.analyse(simulated().run, 9).lesions
+    one, other = np.array(lesion.measurement.mld_line)
+    tip = one + limb_px * (other - one) / math.dist(one, other)
+    covered = fill(lesion.region, 512, 512).astype(np.uint8)
+    cv2.line(covered, np.int32(one), np.int32(tip), 1, 12)
+    suspect = replace(lesion, region=outline(covered))
+    limbs = other_limbs(film, Thresholds(), suspect, lesion)
+    assert len(limbs) == count
+    assert all(math.dist(middle(limb.box), tip) < 30 for limb in limbs)
