@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from dicom_node.config.settings import Workers
 
 WATCH_S = 0.05
+IDLE_S = 0.25
+"""Longer than a parent takes between two questions while it has more."""
 
 
 class ChildError(Exception):
@@ -121,7 +123,9 @@ def _exchange(
     return answer
 
 
-def serve(answer: Callable[[Any], Any], niceness: int = 5) -> None:
+def serve(
+    answer: Callable[[Any], Any], niceness: int = 5, when_idle: Callable[[], None] | None = None
+) -> None:
     """Answers the parent until it ends. The default niceness lets receiving come first."""
     # The parent decides when to stop, so that a signal to the whole service still drains.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -143,3 +147,5 @@ def serve(answer: Callable[[Any], Any], niceness: int = 5) -> None:
             except Exception as error:  # noqa: BLE001 (the parent records it)
                 reply = ChildError(f"raised {locate(error)}", getattr(error, "errno", None))
             line.send(reply)
+            if when_idle and not line.poll(IDLE_S):
+                when_idle()

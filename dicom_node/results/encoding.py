@@ -1,7 +1,7 @@
 """A result object's bytes, in Explicit VR Little Endian.
 
-They are what `Dataset.save_as` writes, in a fifth of the time. pydicom looks through a sequence
-again at each level of its nesting, and encodes each of a report's many equal codes afresh.
+They are what `Dataset.save_as` writes, which is slower: it looks through a sequence again at each
+level of its nesting, and encodes each of a report's many equal codes afresh.
 """
 
 import struct
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.config import IGNORE
-from pydicom.dataelem import DataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filebase import DicomBytesIO, DicomFileLike
 from pydicom.filewriter import (
     correct_ambiguous_vr_element,
@@ -37,7 +37,7 @@ def encoded(instance: Dataset) -> bytes:
 
 
 def _elements(dataset: Dataset, character_set: tuple[str, ...]) -> bytes:
-    parts = []
+    parts: list[bytes] = []
     for tag, held in sorted((int(tag), held) for tag, held in dataset.items()):
         element = held if isinstance(held, DataElement) else dataset[tag]
         vr, value = element.VR, element.value
@@ -57,7 +57,7 @@ def _text(tag: int, vr: str, value: str, character_set: tuple[str, ...]) -> byte
     return _any(DataElement(tag, vr, value, validation_mode=IGNORE), character_set)
 
 
-def _any(element: DataElement, character_set: tuple[str, ...]) -> bytes:
+def _any(element: DataElement | RawDataElement, character_set: tuple[str, ...]) -> bytes:
     buffer = DicomBytesIO()
     buffer.is_little_endian, buffer.is_implicit_VR = True, False
     write_data_element(buffer, element, list(character_set))

@@ -47,7 +47,8 @@ def main(make_engine: Callable[[EngineOptions], Engine] = Engine) -> None:
         load_standard()
         return {"model": engine.model, "device": engine.device}
 
-    serve(answer)
+    # A run leaves some 100 MB of free heap, which the next would only have to ask for again.
+    serve(answer, when_idle=heap.give_back_unused)
 
 
 def _analyse(task: Analyse, engine: Engine) -> Answer:
@@ -65,7 +66,6 @@ def _render(task: Render) -> Answer:
 def _report(task: Report) -> list[dict[str, str]]:
     if (outcome := reopen_study(task.study, task.files)) is None:
         return []
-    heap.give_back_unused()
     return _rows(write_study(outcome, task.folder, task.kinds, task.version, task.predecessors))
 
 

@@ -24,6 +24,16 @@ def test_an_error_keeps_its_number_but_not_its_text_and_the_child_is_replaced():
         assert child.ask(PID) != first
 
 
+def test_a_child_tidies_up_once_no_question_follows(tmp_path):
+    mark = tmp_path / "idle"
+    touch = f"__import__('pathlib').Path({str(mark)!r}).touch"
+    program = EVALUATES[2].replace("eval", f"eval, when_idle={touch}")
+    with closing(Child((*EVALUATES[:2], program))) as child:
+        first = child.ask(PID)
+        wait_until(mark.exists)
+        assert child.ask(PID) == first
+
+
 def test_a_child_that_hangs_in_native_code_ends_with_its_killed_parent():
     # A call through PyDLL keeps the interpreter's lock, as a hung decoder may.
     hang = "print(flush=True), __import__('ctypes').PyDLL(None).sleep(600)"
