@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import audit, backup, patients, retention, schema
+from storage import audit, backup, patients, retention, schema, search_text
 from storage.errors import StorageError
 from storage.queue import study_runs, superseded
 from storage.queue.states import BUSY_JOBS
@@ -179,18 +179,24 @@ def _clean_backup(folder: Path, marks: Collection[str]) -> bool:
             for (kept,) in db.execute(_FOLDERS_OF_STUDY, row[1:2]).fetchall():
                 _remove(folder, map(str, (folder / kept).absolute().glob(study_runs.FILES)))
         db.execute("BEGIN IMMEDIATE")
-        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'signatures'").fetchone():
+        if _has_table(db, schema.signatures.name):
             db.executemany(_UNSIGN_STUDY, [row[1:2] for row in found])
         db.executemany("DELETE FROM instances WHERE id = ?", [row[1:2] for row in found])
-        if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [studies.name]).fetchone():
+        if _has_table(db, studies.name):
             for table, user in (
                 (studies, instances.c.study_key),
                 (schema.patients, studies.c.patient_key),
             ):
                 db.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT {user} FROM {user.table})")
+        if _has_table(db, search_text.INDEX):
+            db.execute(search_text.REBUILD)
         db.execute("COMMIT")
         db.execute("VACUUM")
     return True
+
+
+def _has_table(db: sqlite3.Connection, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
 
 
 def _remove(root: Path, names: Iterable[str | None]) -> None:

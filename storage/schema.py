@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0009"
+REVISION = "0010"
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -94,6 +94,8 @@ instances = _table(
     # See `storage.queue.fingerprints`.
     *(sa.Column(f"{of}_digest", sa.Text) for of in ("encoded", "pixel", "subject", "geometry")),
     *(sa.Column(f"{of}_digest", sa.Text) for of in ("birth_date", "sex")),
+    # See `storage.search_text`. Its index differs between the databases, and is not declared here.
+    sa.Column("search_text", sa.Text, nullable=False, server_default=""),
     sa.Index("instances_by_study_key", "study_key"),
     sa.Index("instances_by_age", "kept_at"),
     sa.Index("instances_in_doubt", "is_in_doubt"),
@@ -204,6 +206,31 @@ signatures = _table(
     _required("name"),
     _required("at", Time),
     sa.Index("signatures_by_study", "study_key"),
+)
+
+# See `storage.records.worklist`.
+worklist = sa.Table(
+    "worklist",
+    metadata,
+    sa.Column(
+        "study_key",
+        sa.Integer,
+        sa.ForeignKey("studies.id", ondelete="CASCADE"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    _required("is_done", sa.Boolean),
+    _required("mildness", sa.Double),
+    _required("newest_id", sa.Integer),
+    sa.Index("worklist_in_turn", "is_done", "mildness", "newest_id"),
+)
+
+# Triggers on `instances` and `jobs` add to this. With no key, no writer waits for another here.
+changed_studies = sa.Table(
+    "changed_studies",
+    metadata,
+    sa.Column("study_key", sa.Integer),
+    sa.Index("changed_studies_by_key", "study_key"),
 )
 
 UNMADE = ""

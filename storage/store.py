@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import postgres, reserve
+from storage import postgres, reserve, search_text
 from storage.errors import StorageError
 from storage.schema import REVISION, Row
 from storage.spool import Spool
@@ -105,6 +105,7 @@ class Store:
     def _scrub_sqlite(self) -> bool:
         """`secure_delete` misses the old copies that rows leave when they move between pages."""
         with self._turns.take(WAIT_S), self.engine.connect() as db:
+            db.exec_driver_sql(search_text.REBUILD)
             db.exec_driver_sql("VACUUM")
             return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 

@@ -1,4 +1,4 @@
-"""The node's chores: retention, orphans, checking on peers, and the daily backup."""
+"""The node's chores: retention, orphans, the worklist, checking on peers, and the daily backup."""
 
 from collections.abc import Callable
 from datetime import UTC, timedelta
@@ -9,6 +9,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from dicom_node.config import Config
 from dicom_node.service.operations import check_peer
 from storage import audit, backup, erasure, retention
+from storage.records import worklist
 from storage.schema import now
 from storage.spool import remove
 from storage.store import Store
@@ -35,6 +36,10 @@ def sweep(store: Store, config: Config) -> None:
         log.info("orphans", removed=removed)
     for folder in erasure.finish(store, config.housekeeping.backup_dir)[1]:
         log.error("cannot erase from a backup", folder=str(folder))
+
+
+def order_worklist(store: Store, _: Config) -> None:
+    worklist.file_changes(store)
 
 
 def echo_peers(store: Store, config: Config) -> None:
@@ -68,6 +73,7 @@ class Housekeeping:
 
     def start(self) -> None:
         self._every(retain, 1)
+        self._every(order_worklist, 1)
         self._every(sweep, 60)
         self._every(back_up_daily, 60)
         self.scheduler.start()

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from harness.faults import Report
 from harness.queue import analyse, arrive, deliver
-from storage import schema
+from storage import schema, search_text
 from storage.queue import jobs, outbox
-from storage.records import history
+from storage.records import history, worklist
 from storage.status import status
 from storage.store import Store
 
@@ -62,17 +62,19 @@ def fill(store: Store, count: int) -> None:
     for number in range(10):
         arrive(store, f"open.{number}")
     analyse(store)
+    worklist.file_changes(store)
 
 
 def _copy(row: dict, number: int, rows_a_job: int) -> dict:
     steps = {"id": rows_a_job, "result_id": rows_a_job, "instance_id": 1, "job_id": 1}
     steps |= {"patient_key": 1, "study_key": 1}
     names = ("sop_instance_uid", "study_uid", "patient_id", "file", "folder")
-    return (
+    copy = (
         row
         | {key: row[key] + number * step for key, step in steps.items() if key in row}
         | {key: f"{row[key]}.{number}" for key in names if key in row}
     )
+    return copy | search_text.of(copy) if "search_text" in row else copy
 
 
 def run(folder: Path, count: int) -> Report:

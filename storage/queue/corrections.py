@@ -16,7 +16,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import audit, patients
+from storage import audit, patients, search_text
 from storage.queue import jobs, outbox, study_runs, superseded
 from storage.queue.moves import move_delivery, move_job
 from storage.queue.states import BUSY_JOBS, STUDY
@@ -37,8 +37,9 @@ def follow(
     waiting, served, report_files = (
         study_runs.withdraw(db, run.study_key) if is_renamed or is_rescaled else (set(), set(), [])
     )
-    pixel_digest = copy["pixel_digest"] or run.pixel_digest
-    db.execute(instances.update().filter_by(id=run.id), {**copy, "pixel_digest": pixel_digest})
+    new = {**copy, "pixel_digest": copy["pixel_digest"] or run.pixel_digest}
+    new |= search_text.of({**run._mapping, **new})
+    db.execute(instances.update().filter_by(id=run.id), new)
     patients.drop_empty(db, [run.study_key])
     of_run = job_table.c.instance_id == run.id
     # A worker that is reading the old file loses its claim.

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from storage import audit, patients, schema
+from storage import audit, patients, schema, search_text
 from storage.queue import corrections, jobs, outbox, roster
 from storage.queue.fingerprints import Fingerprint, have_same_pixels
 from storage.queue.jobs import Order
@@ -242,7 +242,7 @@ def _add(
         )
         reason = None if is_in_doubt else _conflict(instance, row["study_key"], settled)
         state = "held" if reason else "queued"
-    new = row | {"received_at": now(), "is_in_doubt": is_in_doubt or None}
+    new = row | search_text.of(row) | {"received_at": now(), "is_in_doubt": is_in_doubt or None}
     instance_id = db.execute(instances.insert().returning(instances.c.id), new).scalar_one()
     return Admission(state, jobs.insert(db, instance_id, order, state, reason))
 
@@ -327,6 +327,7 @@ def _refile_turned_away(
             )
             filed = {name: getattr(instance, name) for name in names}
             filed["study_key"] = _study_key(store, db, instance)
+            filed |= search_text.of({**run._mapping, **filed})
             db.execute(instances.update().filter_by(id=run.id), filed)
             patients.drop_empty(db, [run.study_key])
 

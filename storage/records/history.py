@@ -12,6 +12,7 @@ from storage.queue.states import OPEN_DELIVERIES, OPEN_JOBS
 from storage.records import delivery, search
 from storage.records.current import is_current
 from storage.schema import Row, audit, deliveries, instances, jobs, lesions, results
+from storage.search_text import SEARCHED
 from storage.store import Store
 
 PAGE_SIZE = 50
@@ -38,7 +39,7 @@ class JobDetail:
 @cache
 def job_rows() -> sa.Select[Any]:
     """Jobs, each with its instance's columns and where its results have got to."""
-    about = [column for column in instances.c if column.name != "id"]
+    about = [column for column in instances.c if column.name not in ("id", "search_text")]
     return sa.select(jobs, *about, *delivery.columns()).join(instances)
 
 
@@ -59,7 +60,10 @@ def search_jobs(
     is_the_job = jobs.c.id == _as_id(text)
     order = is_the_job.desc(), search.names_exactly(text).desc(), jobs.c.id.desc()
     # Sorting whole rows would look up the deliveries of every job that matches.
-    ids = query.with_only_columns(jobs.c.id).where(search.matches(store, text) | is_the_job)
+    job = jobs.alias()
+    of_runs = sa.select(job.c.id).where(job.c.instance_id.in_(search.matching(store, text)))
+    matching = of_runs.union(sa.select(sa.literal(_as_id(text))))
+    ids = query.with_only_columns(jobs.c.id).where(jobs.c.id.in_(matching))
     found = page_of(store, ids.order_by(*order), page, size)
     listed = query.where(jobs.c.id.in_([job.id for job in found.rows])).order_by(*order)
     return Page(store.rows(listed), found.number, found.has_next)
@@ -73,7 +77,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
     )
     latest = sa.select(instances.c.id).where(is_latest)
     order = [*([search.names_exactly(text).desc()] if text else []), instances.c.id.desc()]
-    latest = latest.where(search.matches(store, text)) if text else latest
+    latest = latest.where(instances.c.id.in_(search.matching(store, text))) if text else latest
     found = page_of(store, latest.order_by(*order), page, size)
 
     # `is_current` speaks of the table itself, so the study's newest object takes the alias.
@@ -87,7 +91,7 @@ def search_studies(store: Store, text: str = "", page: int = 1, size: int = PAGE
         .subquery()
     )
     job, counts = members.c, members.c.is_current
-    about = ("study_key", "study_uid", "issuer", *search.SEARCHED, "received_at")
+    about = ("study_key", "study_uid", "issuer", *SEARCHED, "received_at")
     summary = (
         sa.select(
             *(instances.c[name] for name in about),
@@ -146,7 +150,9 @@ def search_audit(store: Store, text: str = "", page: int = 1, size: int = PAGE_S
     return page_of(store, query, page, size)
 
 
-def page_of(store: Store, query: sa.Select[Any], number: int, size: int) -> Page:
+def page_of(
+    store: Store, query: sa.Select[Any] | sa.CompoundSelect[Any], number: int, size: int
+) -> Page:
     # One row too many shows whether a page follows, without counting the history.
     number = min(max(number, 1), _LARGEST_ID)
     rows = store.rows(query.offset((number - 1) * size).limit(size + 1))

@@ -20,10 +20,11 @@ from storage import clock, erasure, retention, schema
 from storage.errors import StorageError
 from storage.queue import fingerprints, jobs, outbox, peers, renderings
 from storage.queue.jobs import Completion, Order
-from storage.records import history
+from storage.records import history, worklist
 from storage.spool import remove
 from storage.store import Store
 
+ALL_PLACES = worklist._places(schema.studies.select().with_only_columns(schema.studies.c.id))
 KINDS = ("seg", "sr")
 RUNS, PATIENTS, NAMES, MACHINES = (
     ("1.1", "1.2", "1.3", "1.4"),
@@ -285,6 +286,9 @@ def test_nothing_leaves_under_an_old_identity_to_the_wrong_peer_or_twice(
     week = Week(store, database_url, seed, monkeypatch)
     for event in week.rng.choices(list(EVENTS), list(EVENTS.values()), k=150):
         getattr(week, event)()
+        # The stored places are right only if every change has left its note.
+        worklist.file_changes(week.store)
+        assert set(week.store.rows(schema.worklist.select())) == set(week.store.rows(ALL_PLACES))
     week.close()
     happened = ("sent", "compared", "repeat", "removed", "superseded")
     assert all(week.seen[what] for what in happened), week.seen

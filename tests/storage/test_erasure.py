@@ -11,7 +11,7 @@ from storage.queue import jobs, outbox
 from storage.records import history
 from storage.store import Store
 
-GONE = {"patient_id": "ERASE-ME", "patient_name": "Gone^Soon", "study_uid": "9.8765"}
+GONE = {"patient_id": "ERASE-ME", "patient_name": "Gone^Soon^一丁七", "study_uid": "9.8765"}
 
 
 @pytest.fixture
@@ -26,7 +26,9 @@ def everything_in(folder):
 
 def assert_no_trace(folder, *more):
     found = everything_in(folder)
-    assert [text for text in (*GONE.values(), *more) if text.encode() in found] == []
+    # A search's index holds the name in lower case, in threes, and leaves out a shared start.
+    texts = (*GONE.values(), *more, "gone^soon", "erase-me", "丁七")
+    assert [text for text in texts if text.encode() in found] == []
 
 
 def test_erasing_leaves_no_trace_of_the_patient_even_during_an_analysis(store):

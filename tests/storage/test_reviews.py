@@ -242,6 +242,21 @@ def test_the_worklist_has_unsigned_studies_first_and_then_the_worst(store):
     }
     clear = run(store, "1.0", replace(FOUND, lesions=()), study_uid="9.0")
     skipped = run(store, "1.1", SKIPPED)
+
+    def listed():
+        """The same before and after the changes are filed."""
+        pages = [worklist.worklist(store, page, 3) for page in (1, 2)]
+        worklist.file_changes(store)
+        assert not store.rows(schema.changed_studies.select())
+        assert pages == [worklist.worklist(store, page, 3) for page in (1, 2)]
+        return [x.job_id for page in pages for x in page.rows]
+
+    assert listed() == [ids[90], ids[70], ids[50], clear, skipped]
     sign(store, ids[90])
-    listed = [x.job_id for x in worklist.worklist(store).rows]
-    assert listed == [ids[70], ids[50], clear, ids[90], skipped]
+    assert listed() == [ids[70], ids[50], clear, ids[90], skipped]
+    edit(store, ids[70], "reject", *records.read(store, ids[70]).lesions)
+    assert listed() == [ids[50], ids[70], clear, ids[90], skipped]
+    edit(store, ids[90], "reject", *records.read(store, ids[90]).lesions)
+    assert listed() == [ids[50], ids[90], ids[70], clear, skipped]
+    erasure.erase_run(store, ids[50], "admin")
+    assert listed() == [ids[90], ids[70], clear, skipped]

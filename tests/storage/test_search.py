@@ -1,6 +1,6 @@
 import random
 
-from harness.queue import arrive
+from harness.queue import arrive, turn_away
 from storage import audit
 from storage.records import history
 
@@ -13,6 +13,7 @@ FOUND = {
     "o\u2019brien": (5,),
     **dict.fromkeys(("lukasz ipek", "İpek"), (6,)),
     **dict.fromkeys(("2024-01-30", "miller", "d*e", "d.e", "[a-z]", "\\", "(", "?", ","), ()),
+    **dict.fromkeys(('do"e', "doe OR jorg", "d%e", "d_e", "doe*"), ()),
 }
 
 
@@ -25,6 +26,18 @@ def test_a_name_or_a_date_is_found_as_shown_and_as_typed(store):
         assert tuple(x.job_id for x in history.search_studies(store, text).rows) == expected, text
     audit.note(store, "Özlem Çelik (oc, ::1)", "view")
     assert [entry.action for entry in history.search_audit(store, "ozlem çelik").rows] == ["view"]
+
+
+def test_a_corrected_run_is_found_by_its_new_name_alone(store):
+    arrive(store, "1.1", patient_name="Wrong")
+    turn_away(store, "1.2", patient_name="Wrong")
+    arrive(store, "1.1", patient_name="Right")
+    turn_away(store, "1.2", patient_name="Right")
+    assert history.search_jobs(store, "wrong").rows == []
+    assert {job.sop_instance_uid for job in history.search_jobs(store, "igh").rows} == {
+        "1.1",
+        "1.2",
+    }
 
 
 def test_any_name_is_found_by_itself_in_either_case(store):

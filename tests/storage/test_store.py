@@ -7,15 +7,19 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from harness.queue import arrive
-from storage import schema
+from storage import schema, search_text
 from storage.errors import StorageError
 from storage.records import history
 from storage.store import DATABASE_FILE, Store
 
 
+def is_declared(name, *_):
+    return not (name or "").startswith(search_text.INDEX)
+
+
 def test_the_migrations_make_exactly_the_declared_tables(store):
     with store.engine.connect() as db:
-        context = MigrationContext.configure(db)
+        context = MigrationContext.configure(db, opts={"include_name": is_declared})
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
 

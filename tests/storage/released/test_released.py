@@ -26,7 +26,7 @@ from harness.programs import missing, program
 from harness.xa import edited
 from storage import erasure, patients
 from storage.queue.jobs import recover
-from storage.records import history
+from storage.records import history, worklist
 from storage.store import DATABASE_FILE, Store
 
 COMMIT = "fc078f1"
@@ -100,6 +100,13 @@ def test_migrating_keeps_every_value_and_every_file(released):
         for before, after in zip(rows, migrated[name], strict=True):
             assert before.items() <= after.items(), name
     assert contents(released.data_dir) == files
+
+
+def test_its_studies_are_found_and_wait_for_review(released):
+    with closing(Store(released.data_dir, released.database_url)) as store:
+        (found,) = history.search_jobs(store, "ELIVERED undel").rows
+        assert found.id == released.jobs["undelivered"]
+        assert found.id in [study.job_id for study in worklist.worklist(store).rows]
 
 
 def test_waiting_objects_leave_unchanged_and_unfinished_jobs_go_on(released):
