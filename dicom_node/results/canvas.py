@@ -1,11 +1,14 @@
 """Smooth lines, text and magnified views on an RGB array."""
 
+import struct
 import textwrap
+import zlib
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 import cv2
+import imagecodecs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -14,6 +17,7 @@ from dicom_node.results.style import TEXT, Colour
 
 Pixels = NDArray[np.uint8]
 SUBPIXEL_BITS = 4
+_PNG_RGB, _PNG_LESS_ROW_ABOVE = 2, 2
 
 
 @cache
@@ -61,7 +65,19 @@ def paint(area: Pixels, colour: Colour) -> None:
 
 
 def as_png(page: Pixels) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(page, cv2.COLOR_RGB2BGR))[1].tobytes()
+    """OpenCV and libpng use zlib, which takes twice as long as libdeflate and compresses less."""
+    height, width, _ = page.shape
+    lines = page.reshape(height, -1)
+    filtered = np.full((height, 1 + 3 * width), _PNG_LESS_ROW_ABOVE, np.uint8)
+    filtered[0, 1:] = lines[0]
+    np.subtract(lines[1:], lines[:-1], out=filtered[1:, 1:])
+    chunks = (
+        b"IHDR" + struct.pack(">2I2B3x", width, height, 8, _PNG_RGB),
+        b"IDAT" + imagecodecs.deflate_encode(filtered.tobytes(), level=1),
+        b"IEND",
+    )
+    framed = ((len(x) - 4).to_bytes(4) + x + zlib.crc32(x).to_bytes(4) for x in chunks)
+    return b"".join((b"\x89PNG\r\n\x1a\n", *framed))
 
 
 def _fixed(points: ArrayLike) -> NDArray[np.int32]:

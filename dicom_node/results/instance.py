@@ -1,11 +1,12 @@
 """What all result objects share: the patient, the study, their series and who made them."""
 
+import copy
 import unicodedata
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -54,6 +55,10 @@ class Subject:
     identity: Dataset | None = None
     """The header whose patient and study attributes all of that study's objects carry."""
     signature: Signature | None = None
+
+    @cached_property
+    def inherited(self) -> Dataset:
+        return inherited(self.identity or self.header)
 
     @property
     def notice(self) -> str:
@@ -144,7 +149,7 @@ def new_instance(subject: Subject, kind: StudyKind, sop_class: str, modality: st
 def stamp(instance: Dataset, subject: Subject, kind: StudyKind) -> None:
     """Puts an object in a new series of the run's study."""
     header = subject.header
-    instance.update(inherited(subject.identity or header))
+    instance.update({element.tag: copy.copy(element) for element in subject.inherited})
     _relate_to_request(instance, subject.identity or header)
     rank, name = SERIES[kind]
     settings = subject.analysis.settings

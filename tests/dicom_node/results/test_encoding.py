@@ -1,9 +1,11 @@
 from io import BytesIO
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from dicom_node.process import process
-from dicom_node.results import encoding, files
+from dicom_node.results import canvas, encoding, files
 from dicom_node.results.instance import code_item
 from dicom_node.results.kinds import KINDS
 from harness.findings import FixedEngine, lesion_at, unmeasured_at
@@ -31,3 +33,10 @@ def test_every_object_has_the_bytes_that_pydicom_writes(tmp_path, monkeypatch, c
     files.write_objects(outcome, tmp_path, KINDS)
     study_files([outcome], tmp_path / "study")
     assert compared >= {*KINDS, "pdf"}
+
+
+def test_a_picture_reads_back_from_its_png():
+    page = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    png = canvas.as_png(page)
+    Image.open(BytesIO(png)).verify()
+    assert np.array_equal(Image.open(BytesIO(png)), page)
