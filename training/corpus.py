@@ -41,6 +41,8 @@ Scenario = Content | Case | None
 Item = TypeVar("Item")
 
 _WORTH_A_POOL = 64
+_FIRST_NAMED_SEED = 1_000_000
+"""Tests and benchmarks simulate studies from small seeds, which must stay unseen."""
 _VESSELS = VesselRanges(
     size=SIDE_PX,
     reference_px=(5, 26),
@@ -143,6 +145,11 @@ def named_planes(seed: int) -> Planes:
     named = stacked.max(0)
     segments = numbers[(stacked > 0.5).argmax(0)] * (named > 0.5)
     return np.concatenate([_bytes(shown.frame, shown.regions, named), segments[None]])
+
+
+def named_trees(folder: Path, count: int) -> Planes:
+    seeds = range(_FIRST_NAMED_SEED, _FIRST_NAMED_SEED + count)
+    return stack(folder / "named.npy", named_planes, seeds)
 
 
 def device_planes(seed: int) -> Planes:

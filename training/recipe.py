@@ -58,7 +58,7 @@ class Schedule(Strict):
 
 
 class Stage(Strict):
-    task: Literal["survey", "lumen", "yolo", "crops"]
+    task: Literal["survey", "names", "lumen", "yolo", "crops"]
     role: Role | None = None
     """Its place in the bundle. A stage without one only serves later stages."""
     network: NetworkSpec

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from engine.findings.run import Run
@@ -25,7 +26,7 @@ from training.recipe import load_recipe
 from training.tasks.survey_frames import _fill_in, _teach
 
 
-def write_set(folder, seeds):
+def write_set(folder, seeds, vessel="vessel"):
     """Simulated frames as a COCO set, each lesion outlined and also standing in for a vessel."""
     for split, chosen in (("train", seeds[:-1]), ("val", seeds[-1:])):
         (folder / split / "images").mkdir(parents=True)
@@ -44,7 +45,7 @@ def write_set(folder, seeds):
                 for x in shown.lesions
                 for kind in (1, 2)
             ]
-        categories = [{"id": 1, "name": "stenosis"}, {"id": 2, "name": "vessel"}]
+        categories = [{"id": 1, "name": "stenosis"}, {"id": 2, "name": vessel}]
         coco = {"images": images, "annotations": annotations, "categories": categories}
         (folder / split / f"annotations/{split}.json").write_text(json.dumps(coco))
     return folder
@@ -82,6 +83,23 @@ def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(name, labelled, tmp_path
     assert bundle.manifest.sha256 != load_bundle().manifest.sha256
     engine = Engine(EngineOptions(bundle.folder, "cpu"))
     assert engine.analyse(Run([simulate_frame(1).frame])).model.startswith(f"{name} ")
+
+
+def test_learning_names_changes_the_names_alone(tmp_path):
+    seeds = [seed for seed in range(12) if simulate_frame(seed).lesions][:3]
+    named = write_set(tmp_path / "set", seeds, vessel="6")
+    result = train("names", named, tmp_path / "run", "stages.names.settings.views = 1")
+    assert result.exit_code == 0, result.output
+    before, after = (
+        load_file(load_bundle(x).weights("survey")) for x in (None, tmp_path / "run/bundle")
+    )
+    changed = {name.split(".")[0] for name in after if not torch.equal(before[name], after[name])}
+    assert changed == {"naming"}
+
+
+def test_names_are_not_learned_from_a_set_without_any(labelled, tmp_path):
+    result = train("names", labelled, tmp_path)
+    assert result.exit_code == 2 and "segments are named" in result.output
 
 
 def test_boxes_alone_fine_tune_the_model_and_it_is_scored_beside_the_earlier_one(tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from training.tasks.crops import CropsTask
 from training.tasks.lumen import LumenTask
+from training.tasks.names import NamesTask
 from training.tasks.survey import SurveyTask
 from training.tasks.task import Context, Task
 
@@ -17,6 +18,7 @@ def _yolo(context: Context) -> Task:
 
 TASKS: dict[str, Callable[[Context], Task]] = {
     "survey": SurveyTask,
+    "names": NamesTask,
     "lumen": LumenTask,
     "crops": CropsTask,
     "yolo": _yolo,

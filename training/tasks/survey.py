@@ -87,12 +87,9 @@ class SurveyTask:
 
         known = frames.known[index]
         mask_losses = _mask_losses(masks, targets, known[:, :2])
-        # Nearly all cells are background, which naming a lesion never asks about.
-        cell_weight = known[:, 2, None, None] * torch.where(segments > 0, 1, 0.03)
-        by_cell = F.cross_entropy(segment_logits, segments, reduction="none")
-        segment_loss = (by_cell * cell_weight).sum() / (cell_weight.sum() + 1)
+        name_loss = segment_loss(segment_logits, segments, known[:, 2, None, None])
         content_loss = F.cross_entropy(content, frames.content[index], label_smoothing=0.02)
-        return mask_losses[0] + 0.4 * mask_losses[1] + 0.25 * segment_loss + 0.3 * content_loss
+        return mask_losses[0] + 0.4 * mask_losses[1] + 0.25 * name_loss + 0.3 * content_loss
 
     def _grid(self, index: Tensor) -> Tensor:
         window_px = self._settings.window_px
@@ -109,6 +106,13 @@ class SurveyTask:
         run = as_engine_network(network, self._context)
         seen = ((sample, view, run(view.batch)) for sample, view in self._val)
         return best_by_pixel_f1("dense", seen, _MASK_THRESHOLDS, _SCORE_THRESHOLDS, _MIN_AREA_PX)
+
+
+def segment_loss(logits: Tensor, segments: Tensor, known: Tensor | float = 1) -> Tensor:
+    # Nearly all cells are background, which naming a lesion never asks about.
+    weight = known * torch.where(segments > 0, 1, 0.03)
+    by_cell = F.cross_entropy(logits, segments, reduction="none")
+    return (by_cell * weight).sum() / (weight.sum() + 1)
 
 
 def _mask_losses(logits: Tensor, targets: Tensor, known: Tensor) -> Tensor:

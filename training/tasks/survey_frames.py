@@ -26,8 +26,6 @@ _SIMULATED: list[Scenario] = [
 ]
 _VIEWS = [(1.0, 0.0, False), (1.0, 0.0, True), (0.9, 0.15, False), (1.12, -0.15, True)]
 """The zoom, angle and flip of the views that a teacher's prediction is averaged over."""
-_FIRST_NAMED_SEED = 1_000_000
-"""Tests and benchmarks simulate studies from small seeds, which must stay unseen."""
 _LEAST_TREE_PX = 4500
 _NO_CONTRAST = CONTENTS.index("no contrast")
 _BOX_MARGIN = 0.6
@@ -100,8 +98,7 @@ def survey_frames(
     )
     named = real[:0]
     if named_share:
-        seeds = range(_FIRST_NAMED_SEED, _FIRST_NAMED_SEED + max(1, simulated // 3))
-        named = on_device(corpus.stack(folder / "named.npy", corpus.named_planes, seeds))
+        named = on_device(corpus.named_trees(folder, max(1, simulated // 3)))
     planes = torch.cat([real, F.pad(drawn, (0, 0, 0, 0, 0, 1)), named])
     if not any(sample.lesions and not sample.boxes_only for sample in samples):
         # Alone in their group, a boxed set's few normal frames would fill half of each batch.

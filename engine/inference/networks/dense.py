@@ -54,6 +54,31 @@ class Attention(nn.Module):
         return (tokens + self.mlp(tokens)).transpose(1, 2).reshape(x.shape)
 
 
+class Naming(nn.Module):
+    """Corrects the segments' logits by where things lie in a frame that is the right way round.
+
+    The rest of the survey learns from mirrored and cropped frames, which lose that.
+    """
+
+    def __init__(self, c32: int, c16: int, c8: int, widths: tuple[int, ...] = (96, 48, 32)) -> None:
+        super().__init__()
+        w32, w16, w8 = widths
+        self.down = conv(c16, w32, 1)
+        self.place = conv(c32 + 2, w32, 1)
+        self.context = nn.Sequential(Attention(w32), Attention(w32))
+        self.to16 = Merge(w32, c16, w16, 1)
+        self.to8 = Merge(w16, c8, w8, 0)
+        self.logits = nn.Conv2d(w8, 1 + len(SEGMENTS), 1)
+        for parameter in self.logits.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x32: Tensor, x16: Tensor, x8: Tensor) -> Tensor:
+        ones = torch.ones_like(x32[:, :1])
+        places = [4 * ones.cumsum(axis) / ones.shape[axis] - 2 for axis in (2, 3)]
+        x = self.place(torch.cat([x32, *places], 1)) + F.avg_pool2d(self.down(x16), 2)
+        return self.logits(self.to8(self.to16(self.context(x), x16), x8).relu())
+
+
 class Dense(nn.Module):
     """A timm encoder, attention over its coarsest features, and a decoder down to stride 4.
 
@@ -67,6 +92,7 @@ class Dense(nn.Module):
         widths: tuple[int, int, int, int] = (160, 96, 64, 32),
         attention_layers: int = 2,
         drop_path: float = 0.0,
+        naming: bool = False,
         pretrained: bool = False,
     ) -> None:
         super().__init__()
@@ -83,14 +109,23 @@ class Dense(nn.Module):
         self.to4 = Merge(w8, c4, w4, 2)
         self.masks = nn.Sequential(nn.Conv2d(w4, 2 * 4, 1), nn.PixelShuffle(2))
         self.segments = nn.Conv2d(w8, 1 + len(SEGMENTS), 1)
+        self.naming = Naming(w32, c16, w8) if naming else None
         self.content = nn.Linear(w32, len(CONTENTS))
         nn.init.constant_(self.masks[0].bias, -4.0)  # type: ignore[arg-type]
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        context, f16, x8, f4 = self.features(frames)
+        segments = self.segments(x8)
+        # It has a task of its own, and would misread the frames that the others train on.
+        if self.naming and not self.training:
+            segments = segments + self.naming(context, f16, x8)
+        return self.masks(self.to4(x8, f4)), segments, self.content(context.mean((2, 3)))
+
+    def features(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """At strides 32, 16, 8 and 4."""
         f4, f8, f16, f32 = self.encoder(frames)[-4:]
         context = self.context(f32)
-        x8 = self.to8(self.to16(context, f16), f8)
-        return self.masks(self.to4(x8, f4)), self.segments(x8), self.content(context.mean((2, 3)))
+        return context, f16, self.to8(self.to16(context, f16), f8), f4
 
     @property
     def cam_layer(self) -> nn.Module:
