@@ -12,7 +12,7 @@ from engine.measure.curves import Points, Values
 
 _SURE_OF_ARTERY = 0.8
 _SURE_OF_SEGMENT = 0.9
-_SURE_OF_PAIR = 0.85
+_SURE_OF_PAIR = 0.8
 """Shares of the vote, chosen on ARCADE's syntax validation frames."""
 _SEEN_CELLS: dict[Artery, float] = {"left main": 4, "LAD": 20, "circumflex": 20, "RCA": 20}
 """Of 64 x 64. Twenty are about 30 mm of a main vessel."""
