@@ -15,11 +15,11 @@ from engine.temporal.film import Film
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
 DENSITY_MARGIN = 8
 """In points of DS. Density also varies where a vessel turns along the rays."""
-PEAK_MARGIN = 0.15
+PEAK_MARGIN = 0.1
 """Over a beat, a lesion's peak must exceed the bundle's least score, which is a mean, by this."""
-TIGHT_DS_PERCENT = 50
-TIGHT_ALLOWANCE = 0.1
-"""A tight narrowing is evidence in itself, and the worse one to miss."""
+_DOUBT_BY_DS = (30, 40), (0.2, 0.0)
+"""A mild narrowing needs more certainty. The slope is a logistic fit on Kemerovo's training set."""
+_MOST_NEEDED = 0.95
 SURE_SCORE = 0.75
 """An occlusion this certain outweighs the survey's verdict that no artery is filled."""
 
@@ -29,7 +29,7 @@ def least_score(film: Film, thresholds: Thresholds) -> float:
     if len(film.frames) == 1:
         return 0
     if film.surveys[film.key].detected is None:
-        return min(thresholds.score + PEAK_MARGIN, 0.95)
+        return min(thresholds.score + PEAK_MARGIN, _MOST_NEEDED)
     # A detector's box has one score throughout, so it need only be there in half the frames.
     return thresholds.score / 2
 
@@ -72,10 +72,8 @@ def _narrowing_percent(lesion: Lesion) -> float:
 
 
 def _is_credible(lesion: Lesion, least: float) -> bool:
-    if lesion.reason in NO_LESION:
-        return False
-    is_tight = (lesion.ds_percent or 0) >= TIGHT_DS_PERCENT
-    return lesion.score + TIGHT_ALLOWANCE * is_tight >= least
+    needed = least + np.interp(lesion.ds_percent or 100, *_DOUBT_BY_DS)
+    return lesion.reason not in NO_LESION and lesion.score >= min(needed, _MOST_NEEDED)
 
 
 def _same_place(one: Lesion, other: Lesion) -> bool:

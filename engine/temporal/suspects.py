@@ -11,7 +11,7 @@ from engine.images import MAP_PX, letterbox, outline
 from engine.inference.bundle import Thresholds
 from engine.inference.proposers import dense, in_source, propose
 from engine.temporal.film import Film
-from engine.temporal.reporting import TIGHT_ALLOWANCE, least_score
+from engine.temporal.reporting import least_score
 
 OVER_A_BEAT = 0.6
 """A mean over frames is lower and smoother than one frame's map, so this share of the bundle's
@@ -23,7 +23,7 @@ _LEAST_LIMB_CELLS = 30
 def is_clear(film: Film, thresholds: Thresholds) -> bool:
     """Whether no place could be certain enough, however the arteries move."""
     peaks = [survey.lesion.max() for survey in film.surveys.values()]
-    return bool(np.mean(peaks) < least_score(film, thresholds) - TIGHT_ALLOWANCE)
+    return bool(np.mean(peaks) < least_score(film, thresholds))
 
 
 def suspects(film: Film, thresholds: Thresholds) -> tuple[Proposal, ...]:
@@ -66,5 +66,5 @@ def other_limbs(
 
 def _likely(film: Film, thresholds: Thresholds, places: Iterable[Proposal]) -> tuple[Proposal, ...]:
     """Measuring is the costly part, and what is less likely than these would not be reported."""
-    needed = least_score(film, thresholds) - TIGHT_ALLOWANCE
+    needed = least_score(film, thresholds)
     return tuple(x for x in places if film.certainty(film.covered_by(x)) >= needed)
