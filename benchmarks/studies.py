@@ -97,7 +97,7 @@ def tally(
 
 
 def real(engine: Engine, folder: Path) -> None:
-    """Each patient has one-vessel disease, so two runs' boxed lesions should share an artery."""
+    """The patients are said to have one-vessel disease, but some have boxes on both coronaries."""
     named = defaultdict(list)
     found = 0
     for labelled in labelled_runs(folder / "val"):
@@ -107,10 +107,13 @@ def real(engine: Engine, folder: Path) -> None:
             if artery := Sighting(StudyRun(View(""), score.analysis), score.found).artery:
                 named[labelled.patient].append(artery)
     several = [arteries for arteries in named.values() if len(arteries) > 1]
-    pairs = [a == b for arteries in several for a, b in combinations(arteries, 2)]
+    pairs = [pair for arteries in several for pair in combinations(arteries, 2)]
+    left = [a == b for a, b in pairs if "RCA" not in (a, b)]
+    agreeing = sum(a == b for a, b in pairs)
     print(f"\nkemerovo/val: the boxed lesion is found in {found} runs")
     print(f"  of these, with an artery: {sum(map(len, named.values()))}")
-    print(f"  pairs of one patient's views that agree on it: {sum(pairs)} of {len(pairs)}")
+    print(f"  pairs of one patient's views that agree on it: {agreeing} of {len(pairs)}")
+    print(f"  the same where both show the left coronary artery: {sum(left)} of {len(left)}")
     print(
         f"  patients whose views all do: {sum(len(set(x)) == 1 for x in several)} of {len(several)}"
     )
