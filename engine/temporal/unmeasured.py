@@ -7,6 +7,7 @@ import numpy as np
 from engine.findings import Lesion, Observation, Proposal
 from engine.findings.reasons import Refusal
 from engine.findings.shapes import box_around, middle
+from engine.measure.curves import smooth
 from engine.measure.sections import PER_CALIBRE
 from engine.temporal.film import Film
 from engine.temporal.observing import Look
@@ -67,7 +68,11 @@ def _around_the_throat(film: Film, looks: Mapping[int, Look]) -> tuple[int, Prop
         return None
     throats = np.array([throat for *_, throat in seen])
     index, reading, narrowing, _ = seen[np.abs(throats - throats[:, None]).sum(axis=1).argmin()]
-    near = slice(max(narrowing.throat - _REACH, 0), narrowing.throat + _REACH + 1, 4)
-    centre, across = reading.centre[near], (reading.normal * narrowing.reference / 2)[near]
+    wanted = narrowing.throat + np.arange(-_REACH, _REACH + 1, 4)
+    near = wanted.clip(0, len(reading.centre) - 1)
+    # Where the vessel stops at a gap, the outline runs straight on into it.
+    onwards = np.gradient(smooth(reading.centre, PER_CALIBRE / 2, degree=1))[near]
+    centre = reading.centre[near] + (wanted - near) * onwards
+    across = (reading.normal * narrowing.reference / 2)[near]
     region = film.outline(np.concatenate([centre + across, (centre - across)[::-1]]))
     return index, Proposal(box_around(region), 0, region)
