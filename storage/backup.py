@@ -36,6 +36,7 @@ def back_up(store: Store, target: Path) -> None:
         with closing(Store(partial)) as copy:
             with copy.transaction() as db:
                 restore.set_aside(db)
+            copy.forget_old_names()
             for name in _forget_spent_files(copy):
                 _copy(store.spool.path(name), copy.spool.path(name))
         for path in partial.rglob("*"):

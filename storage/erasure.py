@@ -69,6 +69,9 @@ def erase_patient(
         if any(found == patient_id and issuer in (None, by) for found, by in owners):
             remove(path)
     count = _erase(store, instances.c.study_key.in_(theirs), actor)
+    if not count:
+        # A correction may have moved their last run to another patient.
+        store.forget_old_names()
     return Erased(count, *finish(store, backup_dir))
 
 

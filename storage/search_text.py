@@ -13,11 +13,12 @@ INDEX = "search_index"
 """In SQLite, the trigrams of `instances.search_text`, which triggers keep up to date."""
 REBUILD = f"INSERT INTO {INDEX}({INDEX}) VALUES ('rebuild')"
 """Until this is run, the index holds the trigrams of deleted rows too."""
-_PLAIN = str.maketrans("øłđðħı\u2019`", "olddhi''") | dict.fromkeys(range(0x300, 0x370))
+_ALPHABETS = range(0x2100)
+"""Up to the scripts of East Asia, whose marks no one leaves out."""
+_ACCENTS = dict.fromkeys(x for x in _ALPHABETS if unicodedata.combining(chr(x)))
+_PLAIN = str.maketrans("øłđðħı\u2019`", "olddhi''") | _ACCENTS
 """The letters that Unicode does not decompose, and the accents of those that it does."""
-_SPELLED_OUT = str.maketrans(
-    {"ä": "ae", "æ": "ae", "ö": "oe", "ø": "oe", "œ": "oe", "ü": "ue", "å": "aa"}
-)
+_SPELLED_OUT = {"ä": "ae", "æ": "ae", "ö": "oe", "ø": "oe", "œ": "oe", "ü": "ue", "å": "aa"}
 """Registration systems write Müller as MUELLER too."""
 
 
@@ -30,7 +31,9 @@ def of(instance: Mapping[Any, Any]) -> dict[str, str]:
 
 
 def spellings(text: str) -> list[str]:
-    """In lower case: without its accents, and with them spelled out."""
-    text = unicodedata.normalize("NFC", text.casefold())
-    forms = (unicodedata.normalize("NFD", x) for x in (text, text.translate(_SPELLED_OUT)))
-    return sorted({unicodedata.normalize("NFC", x.translate(_PLAIN)) for x in forms})
+    """In lower case, with each accent dropped or spelled out: Højgård is often HOJGAARD."""
+    forms = {unicodedata.normalize("NFC", text.casefold())}
+    for letter, pair in _SPELLED_OUT.items():
+        forms |= {x.replace(letter, pair) for x in forms}
+    plain = (unicodedata.normalize("NFD", x).translate(_PLAIN) for x in forms)
+    return sorted({unicodedata.normalize("NFC", x) for x in plain})

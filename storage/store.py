@@ -102,10 +102,16 @@ class Store:
                 "bytes in its files. The node tries again every hour."
             )
 
+    def forget_old_names(self) -> None:
+        """SQLite's search index keeps what a correction or a deletion took out of the rows."""
+        if self.is_sqlite:
+            with self.transaction() as db:
+                db.exec_driver_sql(search_text.REBUILD)
+
     def _scrub_sqlite(self) -> bool:
         """`secure_delete` misses the old copies that rows leave when they move between pages."""
+        self.forget_old_names()
         with self._turns.take(WAIT_S), self.engine.connect() as db:
-            db.exec_driver_sql(search_text.REBUILD)
             db.exec_driver_sql("VACUUM")
             return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 

@@ -49,6 +49,19 @@ def test_erasing_leaves_no_trace_of_the_patient_even_during_an_analysis(store):
     assert_no_trace(store.spool.root, "WRONG-AT-FIRST")
 
 
+def test_a_patient_whose_only_run_was_corrected_is_in_no_new_backup_and_can_be_erased(
+    sqlite, tmp_path
+):
+    arrive(sqlite, **GONE)
+    arrive(sqlite, patient_id="RIGHT")
+    backup.back_up(sqlite, tmp_path / "copy")
+    assert_no_trace(tmp_path / "copy")
+    assert erasure.erase_patient(sqlite, "ERASE-ME", "admin").objects == 0
+    assert len(history.search_jobs(sqlite, "right").rows) == 1
+    sqlite.close()
+    assert_no_trace(sqlite.spool.root)
+
+
 def test_the_same_id_from_another_issuer_is_another_patient(store):
     arrive(store, "1.1", issuer="A")
     kept = arrive(store, "1.2", issuer="B", study_uid="9.2").job_id

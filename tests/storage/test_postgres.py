@@ -14,6 +14,7 @@ from harness.queue import arrive
 from storage import erasure, schema
 from storage.errors import StorageError
 from storage.queue import jobs, peers
+from storage.records import history, worklist
 from storage.store import Store
 
 
@@ -40,6 +41,29 @@ def test_a_database_and_its_data_folder_go_only_with_each_other(postgres, tmp_pa
     for other in (None, postgres.emptied()):
         with pytest.raises(StorageError, match="belongs to another database"):
             Store(tmp_path / "shared", other)
+
+
+@pytest.mark.parametrize("may_extend", [True, False])
+def test_an_ordinary_role_searches_and_erases_with_or_without_the_extension(
+    postgres, tmp_path, may_extend
+):
+    role = f"ordinary_{may_extend:d}"
+    url = postgres.emptied().replace("//angionode:", f"//{role}:")
+    postgres.execute(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    postgres.execute(f"GRANT ALL ON SCHEMA public TO {role}")
+    if may_extend:
+        postgres.execute(f"GRANT CREATE ON DATABASE postgres TO {role}")
+    with closing(Store(tmp_path, url)) as store:
+        assert store.rows(sa.text("SELECT to_regclass('search_index') IS NOT NULL")) == [
+            (may_extend,)
+        ]
+        job_id = arrive(store, patient_name="Müller").job_id
+        worklist.file_changes(store)
+        assert [job.id for job in history.search_jobs(store, "MUELL").rows] == [job_id]
+        assert [study.job_id for study in worklist.worklist(store).rows] == [job_id]
+        erasure.erase_patient(store, "P1", "admin")
+        assert history.search_jobs(store, "MUELL").rows == worklist.worklist(store).rows == []
+        assert b"mueller" not in postgres.table_bytes()
 
 
 def test_a_store_carries_on_after_the_server_restarts(postgres, tmp_path):

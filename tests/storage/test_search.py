@@ -28,6 +28,26 @@ def test_a_name_or_a_date_is_found_as_shown_and_as_typed(store):
     assert [entry.action for entry in history.search_audit(store, "ozlem çelik").rows] == ["view"]
 
 
+def test_a_name_is_found_however_each_of_its_letters_is_simplified(store):
+    typed = {
+        "Højgård": ("hojgard", "hojgaard", "hoejgard", "HOEJGAARD"),
+        "KJAERGARD": ("Kjærgård",),
+        "أحمد^إبراهيم": ("احمد ابراهيم", "أَحْمَد"),
+        "Королёв^Андрей": ("КОРОЛЕВ", "андрей"),
+        "ΠΑΠΑΣ^ΝΙΚΟΣ": ("Νίκος",),
+        "Nguyễn^Đức": ("nguyen duc",),
+        "山田^太郎": ("山田", "郎", "山田^太郎"),
+        "김^민준": ("김", "민준"),
+        '5%_off^"Bo"': ("%", "_", "5%_", '"bo"', '"'),
+    }
+    for number, name in enumerate(typed, 1):
+        arrive(store, f"1.{number}", patient_name=name)
+    for number, texts in enumerate(typed.values(), 1):
+        for text in texts:
+            assert [job.id for job in history.search_jobs(store, text).rows] == [number], text
+    assert history.search_jobs(store, "äæöøœüå " * 10).rows == []
+
+
 def test_a_corrected_run_is_found_by_its_new_name_alone(store):
     arrive(store, "1.1", patient_name="Wrong")
     turn_away(store, "1.2", patient_name="Wrong")
