@@ -1,5 +1,6 @@
-"""Text and tables for a terminal."""
+"""Text and tables for a terminal. The console counts in the same words."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -23,3 +24,8 @@ def printable(value: object, keep: str = "") -> str:
         return f"{value:.1f}"
     text = "" if value is None else str(value)
     return "".join(char if char.isprintable() or char in keep else "?" for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    plural = re.sub(r"(?<![aeiou])y$", "ie", noun) + "s"
+    return f"{count:,} {noun if count == 1 else plural}"

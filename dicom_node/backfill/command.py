@@ -13,7 +13,7 @@ from dicom_node.backfill.fetching import Fetcher
 from dicom_node.backfill.finding import ArchivedStudy, Search
 from dicom_node.backfill.pacing import Pace
 from dicom_node.network.outgoing import PeerError
-from dicom_node.terminal import print_table, printable
+from dicom_node.terminal import counted, print_table, printable
 from storage.queue import backfills, peers
 
 FAILURES_IN_A_ROW = 10
@@ -81,7 +81,7 @@ def fetch_all(fetcher: Fetcher, pace: Pace, studies: Sequence[ArchivedStudy], ta
                 tally.objects += objects
                 failures = 0
                 if progress.disable:
-                    note(f"{number}/{len(studies)} fetched, {objects} objects")
+                    note(f"{number}/{len(studies)} fetched, {counted(objects, 'object')}")
             said.clear()
             progress.advance(task)
             if failures >= (FAILURES_IN_A_ROW if tally.studies else FAILURES_AT_THE_START):

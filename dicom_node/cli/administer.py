@@ -14,6 +14,7 @@ from dicom_node.cli.several import (
     choose,
     for_each,
 )
+from dicom_node.terminal import counted
 
 
 def retry(
@@ -36,7 +37,7 @@ def retry(
             return f"Job {job} is due."
 
         if deliveries:
-            typer.echo(f"{operations.retry_deliveries()} deliveries are due.")
+            typer.echo(f"{counted(operations.retry_deliveries(), 'delivery')} now due.")
         else:
             question = None if yes else "Retry {}?"
             for_each(choose(operations.store, jobs, state, search, question), act)
@@ -55,7 +56,7 @@ def resend(
     removed the pixels for that, nothing is sent until you `fetch` the run.
     """
     with administration(config) as operations:
-        typer.echo(f"{operations.resend(job, to or ())} deliveries are due.")
+        typer.echo(f"{counted(operations.resend(job, to or ()), 'delivery')} now due.")
 
 
 def reanalyse(
@@ -89,8 +90,8 @@ def dismiss(
             if not (count := operations.open_deliveries(peer)):
                 raise fail(f"Nothing waits for {peer}.")
             if not yes:
-                typer.confirm(f"Give up {count} deliveries to {peer}?", abort=True)
-            typer.echo(f"{operations.dismiss_peer(peer)} deliveries are dismissed.")
+                typer.confirm(f"Give up {counted(count, 'delivery')} to {peer}?", abort=True)
+            typer.echo(f"Dismissed {counted(operations.dismiss_peer(peer), 'delivery')}.")
             return
 
         def act(job: int) -> str:
@@ -118,8 +119,8 @@ def erase(
     with administration(config) as operations:
         patient = find_patient(operations.store, patient_id, issuer) if patient_id else None
         if not yes and (patient or job):
-            count = patient.objects if patient else 1
-            typer.confirm(f"Erase {count} objects and their results for good?", abort=True)
+            objects = counted(patient.objects if patient else 1, "object")
+            typer.confirm(f"Erase {objects} and all results for good?", abort=True)
         # Without a record of the patient there may still be a file that a crash left.
         erased = (
             operations.erase_patient(patient_id, issuer)
@@ -128,7 +129,8 @@ def erase(
         )
     if not erased.objects:
         raise fail("The node has no record of that patient ID.")
-    typer.echo(f"Erased {erased.objects} objects. Copies at peers and in moved backups remain.")
+    objects = counted(erased.objects, "object")
+    typer.echo(f"Erased {objects}. Copies at peers and in moved backups remain.")
     for folder in erased.backups_cleaned:
         typer.echo(f"Erased from the backup {folder}")
     if erased.backups_failed:

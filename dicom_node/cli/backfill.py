@@ -7,6 +7,7 @@ import typer
 
 from dicom_node.cli.cohort import PatientsOption, day_option, period, read_patient_ids
 from dicom_node.cli.common import ConfigOption, JobArgument, administration, fail
+from dicom_node.terminal import counted
 
 if TYPE_CHECKING:
     from dicom_node.config import Config, Peer
@@ -83,23 +84,25 @@ def backfill(
         fetcher = Fetcher(store, archive, settings.destinations(names), method == "move")
         pace = Pace(store, settings, rate, max_queued, reserve_gb, fetcher.by_move)
         search = Search(archive.find, selection)
+        to_whom = ", ".join(names) or "no peer"
         try:
             studies = command.list_studies(search)
             wanted = command.still_to_fetch(fetcher, studies, again)[:limit]
             typer.echo(
-                f"{len(studies)} studies from {selection.since} to {selection.until}"
+                f"{counted(len(studies), 'study')} from {selection.since} to {selection.until}"
                 f"{'' if until else ' (yesterday)'}, {len(wanted)} to fetch. "
-                f"Results go to {', '.join(names) or 'no peer'}."
+                f"Results go to {to_whom}."
             )
             if dry_run:
                 command.print_plan(studies, wanted)
             elif wanted:
-                detail = f"{len(wanted)} studies from {peer}, for {', '.join(names) or 'no peer'}"
+                detail = f"{counted(len(wanted), 'study')} from {peer}, for {to_whom}"
                 operations.note("backfill", detail=detail)
                 try:
                     command.fetch_all(fetcher, pace, wanted, tally)
                 finally:
-                    typer.echo(f"Fetched {tally.studies} studies, {tally.objects} objects.")
+                    fetched = counted(tally.studies, "study"), counted(tally.objects, "object")
+                    typer.echo(f"Fetched {', '.join(fetched)}.")
         except PeerError as error:
             raise fail(
                 f"Cannot search {peer}: {error}. Does it let {settings.listen.ae_title} query?"
@@ -111,7 +114,7 @@ def backfill(
         for day in search.doubtful_days()
     ]
     if tally.failed:
-        problems.append(f"{tally.failed} studies failed. The same command tries them again.")
+        problems.append(f"{counted(tally.failed, 'study')} failed. The same command tries again.")
     if problems:
         raise fail("\n".join(problems))
 

@@ -11,6 +11,7 @@ import typer
 
 from dicom_node.cli.cohort import PatientsOption, day_option, period, read_patient_ids
 from dicom_node.cli.common import ConfigOption, administration, fail
+from dicom_node.terminal import counted
 
 if TYPE_CHECKING:
     from dicom_node.service.operations import Operations
@@ -84,7 +85,9 @@ def export(
             sys.stdout.reconfigure(encoding=encoding, newline="")  # type: ignore[union-attr]
             sys.stdout.writelines(lines)
         else:
-            typer.echo(f"Wrote {_save(lines, out, encoding) - 1} rows to {out}", err=True)
+            typer.echo(
+                f"Wrote {counted(_save(lines, out, encoding) - 1, 'row')} to {out}", err=True
+            )
 
 
 def _save(lines: Iterable[str], out: Path, encoding: str) -> int:

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from dicom_node.results import curve
+from dicom_node.terminal import counted
 from engine.findings import Analysis, Measurement, Outline, Point, wording
 from engine.findings.record import USUAL_MIN_DS_PERCENT
 from engine.findings.run import Calibration
@@ -50,10 +51,6 @@ DELIVERY_STYLES = {
     "not sent": "",
 }
 PLOT_WIDTH, PLOT_HEIGHT = 400, 110
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def clock(at: datetime | None) -> str:

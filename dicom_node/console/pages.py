@@ -20,6 +20,7 @@ from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.results.kinds import STUDY_DEFAULTS
 from dicom_node.results.report import content, markup, tree
 from dicom_node.studies import run_id, study_from
+from dicom_node.terminal import counted
 from engine.errors import RequestError
 from engine.findings import study_wording, wording
 from storage.errors import StorageError
@@ -48,8 +49,9 @@ templates.globals["may"] = lambda call: roles.may(_role.get(), call)
 templates.globals["sender_of"] = sender_of
 templates.tests.update(empty_box=display.is_empty_box, read=was_read)
 templates.filters.update(
+    counted=counted,
     sentence=wording.sentence,
-    **{name: getattr(display, name) for name in ("ago", "clock", "counted", "points")},
+    **{name: getattr(display, name) for name in ("ago", "clock", "points")},
     **{name: getattr(content, name) for name in ("grade", "person", "study_date")},
 )
 

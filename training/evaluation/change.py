@@ -21,7 +21,7 @@ FIGURES = {
     ("reported", "pixel_f1"): "lesion outlines (pixel F1)",
     ("reported", "mld_recall"): "lesions found",
     ("reported", "mld_precision"): "reported lesions that are labelled",
-    ("proposals", "image_map50"): "boxes (mAP at IoU 0.5)",
+    ("proposals", "image_map50"): "proposed boxes (mAP50 per frame)",
     ("lumen", "f1"): "lumen (pixel F1)",
 }
 """Higher is better in each. The verdict rests on the first that is scored frame by frame."""

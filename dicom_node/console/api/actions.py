@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 from dicom_node.backfill.refetch import refetch, sender_of
 from dicom_node.config.values import Names
 from dicom_node.console.api.shapes import Body, Done
-from dicom_node.console.display import counted
 from dicom_node.console.visit import NamedJob, Visit
 from dicom_node.service.operations import is_disk_full
+from dicom_node.terminal import counted
 from engine.findings import Box
 from storage.errors import StorageError
 from storage.spool import create_private, remove

@@ -8,9 +8,9 @@ from pydantic import Field
 from dicom_node.config.values import AETitle, Host, OneOrMore
 from dicom_node.console import config_file
 from dicom_node.console.api.shapes import Body, Done, Shape
-from dicom_node.console.display import counted
 from dicom_node.console.visit import Visit
 from dicom_node.results.kinds import Deliver, StudyKind
+from dicom_node.terminal import counted
 
 WAS = "The values that the change started from. Those that are the same here are left alone."
 

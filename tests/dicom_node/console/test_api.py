@@ -64,6 +64,21 @@ def test_the_page_shows_the_figures_of_the_result(site):
     assert "does not show that the arteries are normal" in site.api.get("/jobs/1").text
 
 
+def test_retry_is_offered_once_a_peer_is_away_and_not_while_a_study_may_grow(tmp_path):
+    with (
+        Pacs() as pacs,
+        running_site(tmp_path, peers=[pacs.peer(deliver="study")], study={"quiet_s": 600}) as site,
+    ):
+        send(site.node.receiver.port, tiny_run(tmp_path / "1.dcm"))
+        wait_until(lambda: 'class="state delivered"' in site.api.get("/jobs/1").text)
+        assert site.api.get("/api/jobs/1").json()["job"]["delivery_waiting"]
+        assert "/api/jobs/1/retry" not in site.api.get("/jobs/1").text
+        pacs.answer = lambda dataset: 0xA700
+        send(site.node.receiver.port, tiny_run(tmp_path / "2.dcm"))
+        site.api.finished(2)
+        assert "/api/jobs/2/retry" in site.api.get("/jobs/2").text
+
+
 def test_frames_count_from_one_and_share_a_window(site):
     def frame(number):
         content = site.api.get(f"/api/jobs/1/frames/{number}").content
