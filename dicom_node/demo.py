@@ -30,6 +30,10 @@ from storage.status import status
 SEED = 1
 LESIONS = {"7": 70.0}
 VIEWS = (("left", -10, 35), ("left", 35, 25), ("right", 35, 0))
+ABOUT = (
+    "A simulated study: two views of the left coronary artery, with a stenosis in the mid LAD,\n"
+    "and one of a healthy RCA."
+)
 TIMEOUT_S = 600
 
 CONFIG = """\

@@ -60,7 +60,7 @@ def demo(
             truths = {path: [] for path in files} if files else steps.simulate(folder)
             node.wait_for_workers(steps.TIMEOUT_S)
             if not files:
-                typer.echo(f"A simulated study of {len(truths)} views, with one known stenosis\n")
+                typer.echo(f"{steps.ABOUT}\n")
             started, went_well = time.monotonic(), True
             trips = steps.round_trips(node, pacs, list(truths))
             seconds = time.monotonic() - started
@@ -92,7 +92,8 @@ def _report(trip: "Trip | str", truth: "list[TrueLesion | None]") -> bool:
         return False
     job, analysis = trip.job, trip.analysis
     if analysis and job.state == "analysed":
-        typer.echo(f"{analysis.summary}, in frame {job.key_frame} of {job.frames}")
+        where = f", in frame {job.key_frame} of {job.frames}" * bool(analysis.lesions)
+        typer.echo(f"{analysis.summary}{where}")
     else:
         typer.echo(f"{job.state.capitalize()}: {printable(job.reason)}")
     went_well = job.state in ("analysed", "skipped") and not job.delivery_failed

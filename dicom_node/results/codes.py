@@ -52,8 +52,13 @@ ORIGINAL_SOURCE = Code("111040", "DCM", "Original Source")
 SOURCE_OF_MEASUREMENT = Code("121112", "DCM", "Source of Measurement")
 COMMENT = Code("121106", "DCM", "Comment")
 SUMMARY = Code("111017", "DCM", "CAD Processing and Findings Summary")
-WITH_FINDINGS = Code("111242", "DCM", "All algorithms succeeded; with findings")
-WITHOUT_FINDINGS = Code("111241", "DCM", "All algorithms succeeded; without findings")
+SUMMARIES = {
+    (False, False): Code("111241", "DCM", "All algorithms succeeded; without findings"),
+    (False, True): Code("111242", "DCM", "All algorithms succeeded; with findings"),
+    (True, False): Code("111243", "DCM", "Not all algorithms succeeded; without findings"),
+    (True, True): Code("111244", "DCM", "Not all algorithms succeeded; with findings"),
+}
+"""By whether a run failed, and whether anything was found."""
 
 CALIBRATION = Code("122505", "DCM", "Calibration")
 CALIBRATION_METHOD = Code("122422", "DCM", "Calibration Method")

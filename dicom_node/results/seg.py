@@ -36,6 +36,8 @@ from engine.findings.shapes import fill
 NO_SCALE = ["1", "1"]
 """OHIF needs Pixel Measures, and dcmqi and highdicom refuse them without a spacing. Viewers take
 their scale from the image, which then has none; this is what ITK assumes of such an image."""
+UNSCALED = "no scale"
+"""In the series' description, since dcmqi passes that spacing on as millimetres."""
 
 
 def load_standard() -> None:
@@ -64,6 +66,8 @@ def run_segmentation(subject: Subject, key_images: Sequence[Reference]) -> Datas
     """`key_images` are those of the analysis's `frame_indices`."""
     header, segments = subject.header, _segments([(subject, key_images)])
     seg = _on_key_images(segments, common_grid([subject]))
+    if not subject.analysis.calibration:
+        seg.SeriesDescription = f"{seg.SeriesDescription[: 62 - len(UNSCALED)]}, {UNSCALED}"
     on_run = [
         _lying_on(frame, subject.image_reference(segment.lesion.frame_index))
         for frame, segment in zip(seg.PerFrameFunctionalGroupsSequence, segments, strict=True)

@@ -61,7 +61,8 @@ def study_report(
                 groups += lesion_groups(subject, shown, [f"{name}. {role}: {label}"])
     if not groups:
         hidden = any(run.analysis.lesions or run.analysis.hidden_stenoses for run in study.runs)
-        groups = [no_findings(next(iter(subjects.values())), study_wording.findings(study), hidden)]
+        first, label = next(iter(subjects.values())), study_wording.headline(study)
+        groups = [no_findings(first, label, hidden, bool(study.failed))]
     statements = study_wording.statements(study)
     return _document(list(subjects.values()), kind, groups, statements, predecessors)
 

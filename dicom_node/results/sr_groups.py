@@ -93,13 +93,13 @@ def _measurements(analysis: Analysis, lesion: Lesion) -> list[hd.sr.Measurement]
     ]
 
 
-def no_findings(subject: Subject, label: str, hidden: bool) -> Group:
+def no_findings(subject: Subject, label: str, hidden: bool, failed: bool = False) -> Group:
     """highdicom refuses a report without a group, and OHIF one without coordinates.
 
     A stenosis that a setting has `hidden` is still a finding.
     """
     whole_frame = 0, 0, subject.header.Columns, subject.header.Rows
-    summary = codes.WITH_FINDINGS if hidden else codes.WITHOUT_FINDINGS
+    summary = codes.SUMMARIES[failed, hidden]
     return _group(
         subject,
         (label, uid.generate_uid(None)),

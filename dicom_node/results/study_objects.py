@@ -27,10 +27,10 @@ from dicom_node.results.kinds import Reference, StudyKind
 from dicom_node.results.outcome import StudyOutcome
 from dicom_node.results.presentation import can_present, presentation_state
 from dicom_node.results.report.pdf import first_page, report_pdf
-from dicom_node.results.seg import study_segmentation
+from dicom_node.results.seg import UNSCALED, study_segmentation
 from dicom_node.results.sr import study_report
 from dicom_node.results.study_series import file_in_study
-from engine.findings import severity, study_wording, wording
+from engine.findings import severity, study_wording
 
 SUMMARY_PICTURES_FROM = 100_000
 """Their instance numbers follow those of the runs' pictures."""
@@ -62,9 +62,7 @@ def _objects(
     study, latest = outcome.study, list(subjects.values())[-1]
     diseased = [subject for subject in subjects.values() if subject.analysis.lesions]
     # Many a PACS keeps a series' first description, so it says how much it speaks for.
-    found = f"{wording.counted(len(study.runs), 'run')}: {study_wording.findings(study)}"
-    if study.signature:
-        found = f"signed, {found}"
+    found = study_wording.in_brief(study)
 
     def filed(kind: StudyKind, instance: Dataset, number: int) -> tuple[StudyKind, Dataset]:
         return kind, file_in_study(instance, kind, number, found)
@@ -76,7 +74,8 @@ def _objects(
         if "seg" in kinds:
             references = ([reference_to(image) for image in of_run] for of_run in images)
             seg = study_segmentation(list(zip(diseased, references, strict=True)), grid)
-            yield filed("seg", seg, version)
+            said = found if grid.calibration else f"{UNSCALED}, {found}"
+            yield "seg", file_in_study(seg, "seg", version, said)
     if "sr" in kinds:
         yield filed("sr", study_report(study, subjects, "sr", predecessors), version)
     if "sr_3d" in kinds:

@@ -1,5 +1,7 @@
 """The one series that a study has for each kind of object."""
 
+import re
+
 from pydicom import Dataset
 
 from dicom_node.results.instance import SERIES, ascii_text, derived_uid
@@ -24,10 +26,12 @@ def file_in_study(instance: Dataset, kind: StudyKind, number: int, found: str = 
 
 
 def _shortened(description: str) -> str:
-    """To DICOM's 64 characters. The last two words are the worst lesion's figure, and stay."""
-    for form in (description, description := description.replace("worst: ", "")):
+    """To DICOM's 64 characters. The count goes before the site, and the last two words stay."""
+    short = description.replace("worst: ", "").replace(" detected", "")
+    uncounted = re.sub(r"(Up to )?\d+ lesions?, ", "", description)
+    for form in (description, short, uncounted, uncounted.replace("worst: ", "")):
         if len(form) <= 64:
             return form
-    start, *last = description.rsplit(" ", 2)
+    start, *last = short.rsplit(" ", 2)
     end = f"... {' '.join(last)}"
     return start[: 64 - len(end)].rpartition(" ")[0] + end

@@ -80,6 +80,10 @@ class Study:
         return tuple(run for run in self.runs if run.analysis.status == "analysed")
 
     @property
+    def failed(self) -> tuple[StudyRun, ...]:
+        return tuple(run for run in self.runs if run.analysis.status == "failed")
+
+    @property
     def reviewers(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for run in self.runs for name in run.analysis.reviewers))
 

@@ -34,13 +34,24 @@ def findings(study: Study) -> str:
     return f"{doubt}{counted(count, 'lesion')}, {' '.join(filter(None, words))}"
 
 
-def _gaps(study: Study) -> list[str]:
+def in_brief(study: Study) -> str:
+    """For a list of series, where a study that was read in part must not pass for a clean one."""
+    runs = counted(len(study.runs), "run")
+    read = f"{len(study.runs) - len(study.failed)} of {runs}" if study.failed else runs
+    found = [findings(study), *([] if study.lesions else _unseen(study))]
+    return f"{'signed, ' * bool(study.signature)}{read}: {'; '.join(found)}"
+
+
+def _unseen(study: Study) -> list[str]:
     unseen = [artery for artery in ARTERIES if study.coverage(artery) == "not seen"]
-    failed = sum(run.analysis.status == "failed" for run in study.runs)
-    elsewhere = study.signature and study.signature.runs_elsewhere
+    return [f"{listed(unseen)} not seen"] if unseen and study.analysed else []
+
+
+def _gaps(study: Study) -> list[str]:
+    failed, elsewhere = len(study.failed), study.signature and study.signature.runs_elsewhere
     return [
         *([f"{counted(elsewhere, 'other signed run')} not in this report"] if elsewhere else []),
-        *([f"{listed(unseen)} not seen"] if unseen and study.analysed else []),
+        *_unseen(study),
         *([f"{failed} of {counted(len(study.runs), 'run')} failed"] if failed else []),
     ]
 

@@ -4,12 +4,15 @@ from functools import cache
 
 import jinja2
 
+JOINERS = "\u200c\u200d"
+"""They print nothing, but are part of the spelling of Persian and Indic names."""
+
 
 def visible(value: object) -> object:
     """Control characters, such as those that reverse the text after them, are shown as marks."""
     if type(value) is not str or value.isprintable():
         return "" if value is None else value
-    return "".join(c if c.isprintable() or c.isspace() else "\ufffd" for c in value)
+    return "".join(c if c.isprintable() or c.isspace() or c in JOINERS else "\ufffd" for c in value)
 
 
 @cache

@@ -7,12 +7,22 @@ from collections.abc import Callable
 import pymupdf
 from pymupdf import Rect
 
-from dicom_node.results.report.markup import render
+from dicom_node.results.report.markup import JOINERS, render
 
 PAPER = pymupdf.paper_rect("a4")
 BODY = PAPER + (36, 34, -36, -58)  # noqa: RUF005
 FOOT = Rect(BODY.x0, BODY.y1 + 10, BODY.x1, PAPER.y1 - 8)
 GAP = 12
+_IDEOGRAPH = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+_JOINER_FROM_THE_RIGHT = re.compile(f"(?<=[\u0590-\u08ff])[{JOINERS}]+")
+
+
+def _printable(html: str) -> str:
+    """MuPDF would spell another name: it leaves a blank for a letter that no font has, and swaps
+    the words around a joiner in text that runs from right to left."""
+    has_glyph = pymupdf.Font().has_glyph
+    html = _IDEOGRAPH.sub(lambda x: x[0] if has_glyph(ord(x[0]), fallback=True) else "□", html)
+    return _JOINER_FROM_THE_RIGHT.sub("\u2009", html).replace("\ufffd", "□")
 
 
 class Pages:
@@ -30,9 +40,12 @@ class Pages:
         self._index += 1
         self._device, self._top = self._writer.begin_page(PAPER), BODY.y0
 
+    def fits(self, height: float) -> bool:
+        return self._top + height <= BODY.y1
+
     def keep(self, height: float) -> None:
         """Turns the page unless so much fits on this one."""
-        if self._top + height > BODY.y1 and self._top > BODY.y0:
+        if not self.fits(height) and self._top > BODY.y0:
             self.turn()
 
     def take(self, height: float, gap: float = GAP) -> Rect:
@@ -92,7 +105,7 @@ class Pages:
     def _story(self, html: str) -> pymupdf.Story:
         # Set apart, "f" forms no ligature that a search would miss, and "&" is not decoded twice.
         html = re.sub(r"(f(?=[fil])|&amp;)(?![^<>]*>)", r"<span>\1</span>", str(html))
-        return pymupdf.Story(html, user_css=self._css)
+        return pymupdf.Story(_printable(html), user_css=self._css)
 
     def _end_page(self) -> None:
         self.write(FOOT, self._footer)

@@ -39,9 +39,8 @@ def report_pdf(outcome: StudyOutcome, version: int | None = None) -> bytes:
     names = {"words": study_wording, "wording": wording, "content": content}
     blocks: Any = environment().get_template("report.html").make_module(names)
     made = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")
-    who = "   ·   ".join(
-        filter(None, (patient[k] for k in ("Patient", "Patient ID", "Study date")))
-    )
+    # After a name that is written from right to left, "12-345" would print as "345-12".
+    who = " · ".join(filter(None, (patient[k] for k in ("Patient ID", "Study date", "Patient"))))
     models = dict.fromkeys(run.analysis.model for run in study.runs if run.analysis.model)
     maker = ", model ".join([f"{PRODUCT} {product_version()}", *map(str, models)])
     with _one_at_a_time:
@@ -53,9 +52,14 @@ def report_pdf(outcome: StudyOutcome, version: int | None = None) -> bytes:
         pages.write(Rect(area.x0 + tree.WIDTH + 6, area.y0, *area.br), blocks.beside_tree(study))
         pages.flow(blocks.lesions(study))
         pages.flow(blocks.runs(study))
+        # The first page also leaves alone, as a picture, so it says how it was measured if it can.
+        method = blocks.method(study, maker)
+        if is_early := pages.fits(pages.height(method) + 2):
+            pages.flow(method)
         for lesion in study.lesions:
             _lesion_section(pages, blocks, outcome, lesion)
-        pages.flow(blocks.method(study, maker))
+        if not is_early:
+            pages.flow(method)
         return pages.finish(TITLE, blocks.page_number)
 
 
@@ -70,7 +74,8 @@ def _patient(header: Dataset) -> dict[str, str]:
         return str(header.get(keyword) or "")[:MAX_FIELD]
 
     # A name may be written in up to three scripts.
-    spellings = filter(None, map(content.person, stated("PatientName").split("=")))
+    groups = str(header.get("PatientName") or "").split("=")[:3]
+    spellings = filter(None, (content.person(group[:MAX_FIELD]) for group in groups))
     born = content.study_date(stated("PatientBirthDate")), stated("PatientSex")
     return {
         "Patient": " / ".join(spellings),

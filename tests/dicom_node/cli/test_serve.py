@@ -95,7 +95,8 @@ def test_the_demo_measures_its_stenosis_and_connects_only_to_its_peer(tmp_path, 
     measured, true = re.search(r"Diameter stenosis +(\d+) % +(\d+) %", done.stdout).groups()
     assert abs(int(measured) - int(true)) <= 10
     assert (tmp_path / re.search("Picture: (.*)", done.stdout)[1]).read_bytes()[1:4] == b"PNG"
-    assert "the PACS has 6 more series" in done.stdout and "QCA report, 3 runs" in done.stdout
+    assert "the PACS has 6 more series" in done.stdout
+    assert "QCA report, 3 runs: 1 lesion, mid LAD DS" in done.stdout
     assert (tmp_path / "demo" / "report.pdf").read_bytes()[:4] == b"%PDF"
     assert not (tmp_path / "real node").exists()
 

@@ -138,7 +138,7 @@ def test_an_uncalibrated_runs_masks_show_and_give_no_scale(orthanc, tmp_path, la
             f"window.services?.displaySetService.getDisplaySetsForSeries('{first}').length"
         )
         released.set()
-        open_series(page, "QCA mask S1 I2", "Yes")
+        open_series(page, "QCA mask S1 I2, no scale", "Yes")
         for image, lesion in zip(key_images, outcome.analysis.lesions, strict=True):
             on_run = f"{outcome.header.SOPInstanceUID}/frames/{lesion.frame}"
             show_image(page, image.sop_instance_uid if late else on_run)

@@ -1,6 +1,7 @@
 """A study's objects: few series, every lesion, and a report that reads rightly."""
 
 from dataclasses import replace
+from unicodedata import normalize
 
 import highdicom as hd
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from dicom_node.process import process
 from dicom_node.results.kinds import Reference
+from dicom_node.results.report.markup import visible
 from dicom_node.results.report.pdf import report_pdf
 from engine.arteries import SEGMENTS
 from engine.findings import Analysis, wording
@@ -94,6 +96,7 @@ def test_the_masks_of_runs_at_different_scales_have_their_true_areas(runs, tmp_p
 def test_one_run_without_a_scale_leaves_the_masks_without_one(runs, tmp_path):
     made = by_kind(study_files([*runs, run(tmp_path, 4, sited("2"), spacing_mm=None)], tmp_path))
     assert "No scale" in made["seg"][0].ContentDescription
+    assert made["seg"][0].SeriesDescription.startswith("QCA mask, no scale, 4 runs")
     scales = [x.get("PixelSpacing") for x in made["key_image"]]
     assert scales == [[0.2, 0.2], [0.25, 0.25], None]
 
@@ -106,6 +109,24 @@ def test_a_clean_study_is_not_called_normal_and_one_not_analysed_gets_no_object(
     )
     skipped = replace(runs[0], analysis=Analysis("skipped", "ventricle"))
     assert study_files([skipped], tmp_path) == ()
+
+
+def test_a_study_that_was_read_in_part_does_not_pass_for_a_clean_one(runs, tmp_path):
+    left = replace(runs[2].analysis, arteries=("left main", "LAD", "circumflex"))
+    analyses = Analysis("failed", "unreadable"), left
+    outcomes = [replace(x, analysis=y) for x, y in zip(runs[1:], analyses, strict=True)]
+    (report,) = by_kind(study_files(outcomes, tmp_path))["sr"]
+    assert report.SeriesDescription == "QCA report, 1 of 2 runs: No lesion detected; RCA not seen"
+    assert list(measurement_groups(report)) == [
+        "No lesion detected; RCA not seen; 1 of 2 runs failed"
+    ]
+    assert named(report, "111017")[0].ConceptCodeSequence[0].CodeValue == "111243"
+
+
+def test_three_lesions_take_two_pages_and_the_first_states_the_scale(tmp_path):
+    source = run(tmp_path, 1, *map(sited, ("2", "7", "11")), spacing_mm=None)
+    first, _ = text_of(report_pdf(study_outcome([source])))
+    assert "Not calibrated" in first
 
 
 def test_the_first_page_has_the_patient_the_figures_and_what_failed(runs):
@@ -122,6 +143,30 @@ def test_the_first_page_has_the_patient_the_figures_and_what_failed(runs):
 def test_a_name_prints_in_any_script_and_stays_text(tmp_path, name):
     pdf = report_pdf(study_outcome([run(tmp_path, 1, PatientName=name)]))
     assert name in text_of(pdf)[0]
+
+
+def test_a_name_from_right_to_left_keeps_its_order_and_that_of_the_patients_id(tmp_path):
+    name = "م\u200cد^ب\u200cر"
+    pdf = report_pdf(study_outcome([run(tmp_path, 1, PatientName=name, PatientID="12-345")]))
+    with pymupdf.open("pdf", pdf) as document:
+        spans = document[0].get_texttrace()
+    foot = sorted((x, chr(c)) for span in spans for c, _, (x, y), _ in span["chars"] if y > 805)
+    from_left = "".join(letter for _, letter in foot)
+    assert from_left.startswith("12-345")
+    assert normalize("NFKC", "".join(filter(str.isalpha, from_left[::-1]))) == "مدبر"
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [("𠮷田", "□田"), ("A\u202eB", "A□B"), (f"{'A' * 60}={'山' * 40}=ゆーこ", "ゆーこ")],
+)
+def test_no_part_of_a_name_is_lost_unseen(tmp_path, name, printed):
+    pdf = report_pdf(study_outcome([run(tmp_path, 1, PatientName=name)]))
+    assert printed in text_of(pdf)[0].replace(" ", "")
+
+
+def test_the_joiner_of_a_sinhala_name_is_kept():
+    assert visible("ශ්\u200dරී") == "ශ්\u200dරී"
 
 
 def test_a_long_study_loses_no_lesion_or_run_over_the_pages(tmp_path):
