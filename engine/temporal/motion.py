@@ -81,9 +81,11 @@ def _vessel_map(frame: Frame, pixel_aspect: float) -> NDArray[np.uint8]:
 
 def _flow(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> Field:
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    solver.setFinestScale(1)
+    # Of the settings tried, these least often lost the boxed lesions of Kemerovo's training runs.
+    solver.setFinestScale(2)
     solver.setPatchSize(8)
-    solver.setPatchStride(4)
-    solver.setVariationalRefinementIterations(0)
+    solver.setPatchStride(2)
+    solver.setUseMeanNormalization(False)
+    solver.setVariationalRefinementIterations(3)
     flow = solver.calc(one, other, None)  # type: ignore[call-overload]
     return flow.view(np.complex64)[..., 0]
