@@ -126,7 +126,7 @@ def threshold_text(record: Record) -> str | None:
     settings = record.settings
     if settings is None or settings.box:
         return None
-    return f"Narrowings under {settings.min_ds_percent:g}% DS are not reported"
+    return f"Narrowings under {settings.min_ds_percent:g}% DS are reported only if plainly pale"
 
 
 def calibration_text(calibration: Calibration | None) -> str:

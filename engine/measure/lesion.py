@@ -46,8 +46,7 @@ def measure_reading(
     """With the outline and curve of the `shown` sections. Raises Unmeasurable with the reason."""
     if reason := reason_to_refuse(reading, narrowing):
         raise Unmeasurable(reason)
-    throat = narrowing.throat - shown.start
-    part = Narrowing(narrowing.diameter[shown], narrowing.reference[shown], throat)
+    part = narrowing.part(shown)
     measured = _measurement(
         "profile", reading.centre[shown], reading.normal[shown], part, pixel_aspect
     )
@@ -55,7 +54,7 @@ def measure_reading(
     measured = replace(measured, densitometric_area_stenosis_percent=by_density)
     if not reading.runs_downstream:
         return measured
-    proximal, distal = np.round(narrowing.reference[narrowing.stretch(0.1)][[0, -1]], 3).tolist()
+    proximal, distal = np.round(narrowing.reference[narrowing.span][[0, -1]], 3).tolist()
     return replace(measured, proximal_reference_px=proximal, distal_reference_px=distal)
 
 
@@ -73,7 +72,7 @@ def _measurement(
     # Along the vessel's course: the sideways steps of an eccentric lumen add no length.
     steps = np.abs((np.diff(centre) * normal[1:].conj()).imag)
     position = np.concatenate([[0], np.cumsum(steps)])
-    start, end = rounded(position[narrowing.stretch(0.1)][[0, -1]])
+    start, end = rounded(position[narrowing.span][[0, -1]])
     one_wall, other_wall = in_source(np.array([left[throat], right[throat]]))
     return Measurement(
         method=method,

@@ -31,6 +31,8 @@ class Narrowing:
     reference: Values
     throat: int
     """The section with the MLD."""
+    neighbours: tuple[int, ...] = ()
+    """The throats of the other narrowings along this vessel."""
 
     @property
     def loss(self) -> Values:
@@ -41,6 +43,24 @@ class Narrowing:
         """The sections around the throat that lose more than this share of what it loses."""
         loss = self.loss
         return run_around(loss > depth * loss[self.throat], self.throat)
+
+    @property
+    def span(self) -> slice:
+        """The lesion's own sections. They end at the widest place before any other narrowing, and
+        before the vessel tapers to less than the MLD."""
+        loss, throat, whole = self.loss, self.throat, self.stretch(0.1)
+        others = np.r_[self.neighbours, np.flatnonzero(self.diameter < self.diameter[throat])]
+        first, last = whole.start, whole.stop - 1
+        if len(before := others[(first <= others) & (others < throat)]):
+            first = int(before.max()) + 1
+            first += int(loss[first : throat + 1].argmin())
+        if len(after := others[(throat < others) & (others <= last)]):
+            last = throat + int(loss[throat : int(after.min())].argmin())
+        return slice(first, last + 1)
+
+    def part(self, sections: slice) -> "Narrowing":
+        throat, *neighbours = (x - sections.start for x in (self.throat, *self.neighbours))
+        return Narrowing(self.diameter[sections], self.reference[sections], throat, (*neighbours,))
 
 
 def find_narrowing(reading: Reading, follow_out: bool = True) -> Narrowing:

@@ -57,16 +57,24 @@ def decide(film: Film, suspect: Proposal, looks: Mapping[int, Look]) -> list[Les
     if len(looks) > 1:
         pooled = _where_credible(pooled, len(looks))
     worst = settle(pooled, find_narrowing(pooled.reading))
+    found = [(pooled, worst)]
+    for reading in further_narrowings(pooled.reading, worst.narrowing):
+        other = replace(pooled, reading=reading)
+        found.append((other, settle(other, find_narrowing(reading, follow_out=False))))
+    throats = tuple(settled.narrowing.throat for _, settled in found)
+
+    def measured(pooled: Pool, settled: Settled) -> Lesion:
+        narrowing = replace(settled.narrowing, neighbours=throats)
+        return _measured(film, suspect, looks, pooled, replace(settled, narrowing=narrowing))
+
     try:
-        lesions = [_measured(film, suspect, looks, pooled, worst)]
+        lesions = [measured(pooled, worst)]
     except Unmeasurable as refusal:
         # Pooling bridges what single frames miss, so a gap that remains in it persists.
         return [without_number(film, suspect, looks, refusal.reason)]
-    for reading in further_narrowings(pooled.reading, worst.narrowing):
-        other = replace(pooled, reading=reading)
+    for further in found[1:]:
         with suppress(Unmeasurable):
-            settled = settle(other, find_narrowing(reading, follow_out=False))
-            lesions.append(_measured(film, suspect, looks, other, settled))
+            lesions.append(measured(*further))
     return lesions
 
 
@@ -128,7 +136,7 @@ def _measured(
 def _best_frame(pooled: Pool, settled: Settled, key: int) -> int:
     """The one that shows most of the vessel, clear of others and most as all frames have it."""
     narrowing = settled.narrowing
-    stretch = narrowing.stretch(0.1)
+    stretch = narrowing.span
     around = slice(max(stretch.start - PER_CALIBRE, 0), stretch.stop + PER_CALIBRE)
 
     def fault(index: int) -> float:
