@@ -15,7 +15,7 @@ from engine.temporal.film import Film
 NO_LESION: tuple[Refusal, ...] = ("no vessel", "catheter")
 DENSITY_MARGIN = 8
 """In points of DS. Density also varies where a vessel turns along the rays."""
-PEAK_MARGIN = 0.1
+PEAK_MARGIN = 0.15
 """Over a beat, a lesion's peak must exceed the bundle's least score, which is a mean, by this."""
 _DOUBT_BY_DS = (30, 40), (0.2, 0.0)
 """A mild narrowing needs more certainty. The slope is a logistic fit on Kemerovo's training set."""
