@@ -11,7 +11,6 @@ from pydicom import Dataset
 
 from dicom_node.reading.support import missing_uid
 from dicom_node.results.canvas import as_png
-from dicom_node.results.encoding import save
 from dicom_node.results.kinds import DEFAULT_KINDS, KINDS, AnyKind, Reference
 from dicom_node.results.objects import result_objects
 from dicom_node.results.outcome import Outcome
@@ -94,7 +93,7 @@ def save_all(objects: Iterable[tuple[AnyKind, Dataset]], folder: Path) -> tuple[
 
 
 def _save(kind: AnyKind, instance: Dataset, path: Path) -> ResultObject:
-    save(instance, path)
+    instance.save_as(path, enforce_file_format=True)
     return ResultObject(
         kind,
         path,

@@ -1,6 +1,7 @@
 """Makes the DICOM result objects of a study, which add at most six series however often."""
 
 import hashlib
+import io
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 from pydicom import Dataset, uid
 
 from dicom_node.results import captures
-from dicom_node.results.encoding import encoded
 from dicom_node.results.files import ResultObject, save_all
 from dicom_node.results.grid import Grid, common_grid
 from dicom_node.results.instance import (
@@ -127,7 +127,8 @@ def _key_images(outcome: StudyOutcome, subject: Subject, grid: Grid) -> list[Dat
         file_in_study(image, "key_image", run_number(header) * 10_000 + frame_index + 1)
         del image.ContentDate, image.ContentTime, image.SOPInstanceUID
         del image.InstanceCreationDate, image.InstanceCreationTime
-        image.SOPInstanceUID = derived_uid(hashlib.sha256(encoded(image)).hexdigest())
+        image.save_as(encoded := io.BytesIO(), implicit_vr=False, little_endian=True)
+        image.SOPInstanceUID = derived_uid(hashlib.sha256(encoded.getvalue()).hexdigest())
     return images
 
 
