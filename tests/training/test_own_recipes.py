@@ -26,7 +26,7 @@ from training.recipe import load_recipe
 from training.tasks.survey_frames import _fill_in, _teach
 
 
-def write_set(folder, seeds, vessel="vessel"):
+def write_set(folder, seeds):
     """Simulated frames as a COCO set, each lesion outlined and also standing in for a vessel."""
     for split, chosen in (("train", seeds[:-1]), ("val", seeds[-1:])):
         (folder / split / "images").mkdir(parents=True)
@@ -45,7 +45,7 @@ def write_set(folder, seeds, vessel="vessel"):
                 for x in shown.lesions
                 for kind in (1, 2)
             ]
-        categories = [{"id": 1, "name": "stenosis"}, {"id": 2, "name": vessel}]
+        categories = [{"id": 1, "name": "stenosis"}, {"id": 2, "name": "vessel"}]
         coco = {"images": images, "annotations": annotations, "categories": categories}
         (folder / split / f"annotations/{split}.json").write_text(json.dumps(coco))
     return folder
@@ -57,7 +57,7 @@ def labelled(tmp_path_factory):
     return write_set(tmp_path_factory.mktemp("set"), seeds)
 
 
-def train(name, data, out, *more):
+def train(name, data, out, *more, options=()):
     lines = []
     for stage, spec in load_recipe(Path(name), []).stages.items():
         lines += [f"stages.{stage}.schedule = {{steps = 2, batch = 2, validations = 1}}"]
@@ -70,7 +70,7 @@ def train(name, data, out, *more):
         if spec.start == "imagenet":
             lines += [f"stages.{stage}.start = 'random'"]
     overrides = [word for line in (*lines, *more) for word in ("--set", line)]
-    arguments = ["train", Path(name), "--data", data, "--out", out, "--device", "cpu"]
+    arguments = ["train", Path(name), "--data", data, "--out", out, "--device", "cpu", *options]
     return CliRunner().invoke(app, [*map(str, arguments), *overrides], catch_exceptions=False)
 
 
@@ -85,10 +85,8 @@ def test_a_recipe_ends_in_a_bundle_that_the_engine_runs(name, labelled, tmp_path
     assert engine.analyse(Run([simulate_frame(1).frame])).model.startswith(f"{name} ")
 
 
-def test_learning_names_changes_the_names_alone(tmp_path):
-    seeds = [seed for seed in range(12) if simulate_frame(seed).lesions][:3]
-    named = write_set(tmp_path / "set", seeds, vessel="6")
-    result = train("names", named, tmp_path / "run", "stages.names.settings.views = 1")
+def test_learning_names_changes_the_names_alone(labelled, tmp_path):
+    result = train("names", labelled, tmp_path / "run", options=("--class", "vessel=6"))
     assert result.exit_code == 0, result.output
     before, after = (
         load_file(load_bundle(x).weights("survey")) for x in (None, tmp_path / "run/bundle")
@@ -112,7 +110,7 @@ def test_boxes_alone_fine_tune_the_model_and_it_is_scored_beside_the_earlier_one
     result = train("fine-tune", tmp_path / "set", tmp_path / "run")
     assert result.exit_code == 0, result.output
     assert "On 1 test frames" in result.output
-    assert "The score for boxes" in result.output
+    assert "The score for proposed boxes" in result.output
     before, after = (
         json.loads((tmp_path / "run" / name / "evaluation.json").read_text())
         for name in ("before", "after")
