@@ -26,7 +26,7 @@ from dicom_node.service.operations import Operations
 from engine.simulator import simulate_run
 from harness.faults import Report
 from harness.node import ANGIONODE, SCRIPTED, NodeProcess, files_in, settled
-from harness.pacs import Pacs, half_sent, send, tiny_run
+from harness.pacs import Pacs, half_sent, send, tiny_run, wait_until
 from harness.xa import as_bytes
 from storage import retention
 from storage.records import history
@@ -39,6 +39,7 @@ QUIET_S = 1
 REAL_FRAMES, REAL_SCENES = 60, 4
 PATIENCE_S = 1800
 MAX_GROWTH_MB = 25
+IDLE_PERCENT = 5
 
 
 def real_sized_runs() -> Callable[[Path], Dataset]:
@@ -67,6 +68,7 @@ class Storm:
         self.sent: list[Dataset] = []
         self.pool = ThreadPoolExecutor(SENDERS)
         self.is_over = False
+        self.workers_seen: list[set[int]] = []
         pacs.answer = self.answer
 
     def answer(self, result: Dataset) -> int | None:
@@ -98,7 +100,8 @@ class Storm:
         self.seen["repeated instances"] += len(repeats)
         return [self.pool.submit(self.send_until_acknowledged, run) for run in fresh + repeats]
 
-    def round(self, number: int, count: int, ends_in_kill: bool) -> None:
+    def round(self, number: int, count: int, ends_in_kill: bool, may_fill: bool = True) -> None:
+        fills_disk = may_fill and number % 10 == 2
         if number % 10 == 1:
             self.pacs.stop()
             self.seen["PACS outages"] += 1
@@ -107,10 +110,10 @@ class Storm:
         if self.rng.random() < 0.85:
             self.node.wait_for_worker(self.store)
         with ExitStack() as faults:
-            if number % 10 == 2:
+            if fills_disk:
                 faults.enter_context(self.full_disk())
             sending = self.release(count)
-            time.sleep(2 if number % 10 == 2 else 0)
+            time.sleep(2 if fills_disk else 0)
         if ends_in_kill:
             time.sleep(self.rng.uniform(0, 1.5) ** 2)
             if self.rng.random() < 0.2:
@@ -154,13 +157,20 @@ class Storm:
         while Operations(self.store, self.node.config, "benchmark").retry_deliveries():
             settled(self.store, PATIENCE_S)
         self.node.wait_for_worker(self.store)
-        time.sleep(1)
         node, workers = self.node.process, self.node.process.children()
-        workers_mb = sum(worker.memory_info().rss for worker in workers) / 1e6
+        # A study's last report may still be in the making.
+        wait_until(lambda: all(x.cpu_percent(1) < IDLE_PERCENT for x in workers), PATIENCE_S)
+        self.workers_seen.append({worker.pid for worker in workers})
         # The pool opens connections as senders happen to coincide, up to its fixed size.
         pooled = sum(DATABASE_FILE in file.path for file in node.open_files())
         files = sum(process.num_fds() for process in (node, *workers)) - pooled
-        return node.memory_info().rss / 1e6, workers_mb, files
+        return _own_mb(node), sum(map(_own_mb, workers)), files
+
+
+def _own_mb(process: psutil.Process) -> float:
+    """Without the pages of libraries, which the kernel maps and drops as it sees fit."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
 
 
 def run(
@@ -190,9 +200,10 @@ def run(
         for number, share in enumerate(np.array_split(range(runs * 7 // 10), kills)):
             storm.round(number, len(share), ends_in_kill=True)
         marks = []
-        for until in (runs * 8 // 10, runs):
+        # A full disk ends a worker, and any leak with it, so the last fifth has none.
+        for until, may_fill in ((runs * 8 // 10, True), (runs, False)):
             for number, start in enumerate(range(len(storm.sent), until, SENDERS)):
-                storm.round(number, min(SENDERS, until - start), ends_in_kill=False)
+                storm.round(number, min(SENDERS, until - start), False, may_fill)
             marks.append(storm.calm())
         return _verdict(storm, *marks)
 
@@ -253,6 +264,8 @@ def _verdict(storm: Storm, before: tuple[float, ...], after: tuple[float, ...]) 
     retention.apply_retention(storm.store, timedelta(0))
     report.figures["orphans swept"] = retention.sweep_orphans(storm.store, timedelta(0))
     report.require_none("files left after retention", len(files_in(storm.store)))
+    earlier, later = storm.workers_seen
+    report.require_none("workers replaced in the last fifth", len(later - earlier))
     names = ("the node's MB", "the worker's MB", "open files but the database")
     for name, first, last, slack in zip(
         names, before, after, (MAX_GROWTH_MB, MAX_GROWTH_MB, 0), strict=True
