@@ -1,6 +1,6 @@
 """The survey's naming branch alone, from features that the rest of it gives once.
 
-That is about twenty times as quick as training the whole, and leaves the lesions as they were.
+That is far quicker than training the whole, and leaves the lesions as they were.
 """
 
 from collections.abc import Sequence
